@@ -1,0 +1,40 @@
+// Package compile turns programs into binaries: it checks settings, finds
+// includes, runs the compilers, reads signatures, and keeps the results in the
+// cache. It needs no device.
+//
+// It imports packages cache, dl and ir.
+package compile
+
+import "github.com/kernflow/kernflow/internal/ir"
+
+// Compiler compiles one language for one target. It is safe from any goroutine.
+type Compiler interface {
+	// Identity differs whenever the output for a program could: it covers the
+	// exact compiler, the headers that it brings, and the target. It is cheap,
+	// and does not load the compiler.
+	Identity() Identity
+	// Compile returns a binary with the signatures of at least the named kernels,
+	// and of as many of the program's others as it can find. Bad source, or a
+	// name that is no kernel, gives an *ir.CompileError.
+	Compile(p *ir.Program, kernels []string) (*Binary, error)
+}
+
+// Identity names a Compiler.
+type Identity struct {
+	// Name is short, for people: "NVRTC 13.0".
+	Name string
+	// Detail tells this installation from every other.
+	Detail string
+	// Target is what it compiles for: "sm_90".
+	Target string
+}
+
+// Binary is a compiled program.
+type Binary struct {
+	Code    []byte
+	Kernels []ir.Signature
+	Globals []ir.Global
+	// Log is what the compiler printed, and Warnings the same, parsed.
+	Log      string
+	Warnings []ir.Diagnostic
+}

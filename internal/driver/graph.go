@@ -1,0 +1,68 @@
+package driver
+
+// NodeKind says what a Node does.
+type NodeKind uint8
+
+// The kinds of Node.
+const (
+	KernelNode  NodeKind = iota + 1 // runs Launch, unless it has no blocks
+	CaptureNode                     // runs what Capture puts on a stream
+	WhileNode                       // runs Body for as long as its condition is set
+	IfNode                          // runs Body if its condition is set
+)
+
+// Node is one step of a graph. A list of nodes is in an order that is safe to
+// run one by one.
+type Node struct {
+	Kind NodeKind
+	// ID numbers the nodes of a graph and of all its bodies, densely from 0.
+	ID int
+	// Deps holds the indices, in the node's own list, of the nodes it waits for.
+	Deps []int
+	// Early lets a kernel start while its one dependency, a kernel, ends.
+	Early bool
+
+	Launch Launch
+	// Signals lists the conditions that the kernel sets. A condition is set from
+	// its node's own list before the node runs, and by a WhileNode's Body in each
+	// round.
+	Signals []Signal
+
+	Capture func(stream uintptr, capturing bool) error
+
+	Body []Node
+	// Condition is an int32 that mirrors the condition, for Replay.
+	Condition Pointer
+	// Rounds, when not 0, is how often a WhileNode runs its Body. Replay then
+	// need not read the condition.
+	Rounds int64
+}
+
+// Signal says that a kernel takes the handle of a node's condition.
+type Signal struct {
+	// Offset is the handle's place in Launch.Params, where the caller leaves 8
+	// bytes of zero.
+	Offset int32
+	// Node is the ID of the WhileNode or IfNode.
+	Node int
+}
+
+// GraphQueue is a Queue with native graphs.
+type GraphQueue interface {
+	Queue
+	// Instantiate builds a graph for this queue. It keeps none of nodes.
+	Instantiate(nodes []Node) (Graph, error)
+	// Native calls fn with the device's context current and the queue's stream.
+	// It may be called beside the queue's other methods.
+	Native(fn func(stream uintptr) error) error
+}
+
+// Graph is a native graph. One goroutine at a time uses it.
+type Graph interface {
+	// Patch gives KernelNodes, found by ID, a new Launch of the same Function.
+	// Launches already started keep the old one.
+	Patch(nodes []*Node) error
+	Launch() error
+	// Close may be called while launches run; they finish.
+	Close()
+}
