@@ -94,7 +94,8 @@ const (
 	CellStep
 	// FinishStep ends the reduction that is parameter Reduction of For. Args is
 	// the CellArg for the result, the ParamArg that points to the partial results,
-	// and the ParamArg of their number, an int32 from Target.Partials.
+	// and the ParamArg of their number, an int32: the blocks of the kernel that
+	// wrote them.
 	FinishStep
 	// SignalStep sets the condition of a CUDA graph node, from one thread. Args is
 	// an int32 CellArg and the ParamArg of a uint64 handle; 0 means no handle.
