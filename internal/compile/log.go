@@ -1,0 +1,66 @@
+package compile
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// logFormats matches one line of each kind of compiler. It is built on first
+// use, which a cache hit never makes.
+var logFormats = sync.OnceValue(func() []*regexp.Regexp {
+	const (
+		severity = `(?:fatal |catastrophic |internal |command-line )?(?P<severity>error|warning|fatal)`
+		place    = `(?P<file>.+?):(?P<line>\d+)(?::(?P<column>\d+))?`
+		message  = `\s*: (?P<message>.*)$`
+	)
+	return []*regexp.Regexp{
+		regexp.MustCompile(`^` + severity + `: ` + place + `(?: <Spelling=.*?>)?` + message),       // PoCL
+		regexp.MustCompile(`^(?P<file>.+?)\((?P<line>\d+)\): ` + severity + `(?: #\S+)?` + message), // NVRTC
+		regexp.MustCompile(`^` + place + `: ` + severity + message),                                // gcc, clang
+		regexp.MustCompile(`(?i)^(?:.+?[:;]? )?` + severity + message),                             // no place
+	}
+})
+
+// ParseLog returns the errors and warnings in the output of NVRTC, hiprtc, gcc,
+// clang or an OpenCL driver.
+func ParseLog(log string) []ir.Diagnostic {
+	var diagnostics []ir.Diagnostic
+	for line := range strings.Lines(log) {
+		// Quoted source is indented, and may hold anything.
+		if line = strings.TrimRight(line, "\r\n\x00"); line == "" || line[0] == ' ' || line[0] == '\t' {
+			continue
+		}
+		for _, format := range logFormats() {
+			if match := format.FindStringSubmatch(line); match != nil {
+				diagnostics = append(diagnostics, diagnosticOf(format, match))
+				break
+			}
+		}
+	}
+	return diagnostics
+}
+
+func diagnosticOf(format *regexp.Regexp, match []string) ir.Diagnostic {
+	field := func(name string) string {
+		if i := format.SubexpIndex(name); i >= 0 {
+			return match[i]
+		}
+		return ""
+	}
+	d := ir.Diagnostic{File: field("file"), Severity: "error", Message: field("message")}
+	d.Line, _ = strconv.Atoi(cmp.Or(field("line"), "0"))
+	d.Column, _ = strconv.Atoi(cmp.Or(field("column"), "0"))
+	if strings.EqualFold(field("severity"), "warning") {
+		d.Severity = "warning"
+	}
+	return d
+}
+
+func compileError(log string) *ir.CompileError {
+	return &ir.CompileError{Log: log, Diagnostics: ParseLog(log)}
+}
