@@ -33,9 +33,10 @@ type Node struct {
 	Body []Node
 	// Condition is an int32 that mirrors the condition, for Replay.
 	Condition Pointer
-	// Rounds, when not 0, is how often a WhileNode runs its Body. Replay then
-	// need not read the condition.
-	Rounds int64
+	// Counted says that a WhileNode runs its Body Rounds times. Replay then does
+	// not read the condition.
+	Counted bool
+	Rounds  int64
 }
 
 // Signal says that a kernel takes the handle of a node's condition.

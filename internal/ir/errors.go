@@ -70,3 +70,14 @@ func (e *ArgumentError) Error() string {
 	}
 	return fmt.Sprintf("kernflow: %s: parameter %s: want %s, got %s", e.Kernel, e.Param, e.Want, e.Got)
 }
+
+// BoundsError reports an index that is out of range in a For kernel.
+type BoundsError struct {
+	Kernel, Param string
+	Index, Len    int64
+}
+
+// Error names the kernel and the parameter.
+func (e *BoundsError) Error() string {
+	return fmt.Sprintf("kernflow: %s: index %d of %s is out of range: its length is %d", e.Kernel, e.Index, e.Param, e.Len)
+}

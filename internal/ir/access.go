@@ -1,0 +1,86 @@
+package ir
+
+// Access says how an op touches memory.
+type Access uint8
+
+// The ways to touch memory. Write alone replaces every byte, whatever it held.
+const (
+	Read Access = 1 << iota
+	Write
+	ReadWrite = Read | Write
+)
+
+// Access is how the kernel touches memory passed for p.
+func (p *Param) Access() Access {
+	switch {
+	case p.Kind.Reduces():
+		return Write
+	case p.Const || p.Kind == ScalarParam:
+		return Read
+	default:
+		return ReadWrite
+	}
+}
+
+// ArgAccess is how the op touches argument i, if that is memory. sig is the
+// signature of a LaunchOp's kernel. Where the parameter is not known it assumes
+// the worst.
+func (op *Op) ArgAccess(i int, sig *Signature) Access {
+	switch params := op.Params(sig); {
+	case op.Args[i].ReadOnly:
+		return Read
+	case op.Kind == CopyOp || op.Kind == FillOp:
+		if i == 0 {
+			return Write
+		}
+		return Read
+	case op.Kind == WhileOp || op.Kind == IfOp:
+		return Read
+	case i < len(params):
+		return params[i].Access()
+	default:
+		return ReadWrite
+	}
+}
+
+// UseAccess is how an op touches v, one of its Uses.
+func (v *Value) UseAccess() Access {
+	if v.ReadOnly {
+		return Read
+	}
+	return ReadWrite
+}
+
+// Access is how the kernels of its program touch the variable.
+func (g *Global) Access() Access {
+	if g.Const {
+		return Read
+	}
+	return ReadWrite
+}
+
+// Params lists the parameters of the op's kernel, if it has one.
+func (op *Op) Params(sig *Signature) []Param {
+	switch {
+	case op.For != nil:
+		return op.For.Params
+	case sig != nil:
+		return sig.Params
+	default:
+		return nil
+	}
+}
+
+// Points is the size of a ForOp, CopyOp or FillOp that has passed Check.
+func (op *Op) Points(b *Bindings) Dim {
+	first := 0
+	if op.Kind == ForOp {
+		if shape := b.Shape(&op.Shape); shape.Extent == Points {
+			return shape.Size
+		}
+		for op.For.Params[first].Kind != ElementParam {
+			first++
+		}
+	}
+	return Dim{b.Value(&op.Args[first]).Count(), 1, 1}
+}

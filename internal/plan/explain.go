@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+func (p *planner) note(text string) {
+	// Unrolling repeats a note, and so does a graph of many like steps.
+	const recent = 16
+	if notes := p.plan.notes; !slices.Contains(notes[max(0, len(notes)-recent):], text) {
+		p.plan.notes = append(notes, text)
+	}
+}
+
+// Explain describes the plan.
+func (p *Plan) Explain() *ir.Explanation {
+	e := &ir.Explanation{Notes: p.notes, ScratchBytes: p.ScratchBytes}
+	explain(e, p.Nodes, -1)
+	return e
+}
+
+func explain(e *ir.Explanation, nodes []Node, parent int) {
+	indices := make([]int, len(nodes))
+	for i := range nodes {
+		n := &nodes[i]
+		indices[i] = len(e.Launches)
+		launch := ir.Launch{Kind: n.kindName(), Parent: parent, Lane: n.lane}
+		if i > 0 {
+			launch.Note = n.group.why
+		}
+		for _, s := range n.group.steps {
+			switch {
+			case s.kind == codegen.FinishStep:
+				launch.Steps = append(launch.Steps, s.op.Name()+" (end of "+s.kernel.Params[s.reduction].Name+")")
+			case !s.hidden:
+				launch.Steps = append(launch.Steps, s.op.Name())
+			}
+		}
+		e.Launches = append(e.Launches, launch)
+		for _, d := range n.Deps {
+			e.Edges = append(e.Edges, ir.Edge{From: indices[d.Index], To: indices[i], Reason: d.reason, Range: d.cause, Early: n.Early})
+		}
+		explain(e, n.Body, indices[i])
+	}
+}
+
+func (n *Node) kindName() string {
+	switch {
+	case n.Kind == CaptureNode:
+		return "capture"
+	case n.Kind == IfNode:
+		return "if"
+	case n.Kind != WhileNode:
+		return "kernel"
+	case n.Op.Kind == ir.RepeatOp:
+		return "repeat"
+	default:
+		return "while"
+	}
+}

@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"encoding/binary"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// Keys tells which bindings of one graph can share a plan.
+type Keys struct {
+	// constant holds the buffers that the graph's ops name themselves.
+	constant map[ir.BufferID]bool
+}
+
+// NewKeys returns the Keys of a graph. compiled is as in Options.
+func NewKeys(ops []ir.Op, compiled func(*ir.Kernel) *Compiled) Keys {
+	k := Keys{map[ir.BufferID]bool{}}
+	_ = ir.Walk(ops, func(op *ir.Op) error {
+		for _, values := range [][]ir.Value{op.Args, op.Uses} {
+			for i := range values {
+				k.constant[values[i].Buffer] = true
+			}
+		}
+		if op.Kind == ir.LaunchOp {
+			for _, g := range compiled(op.Kernel).Signature.Globals {
+				k.constant[g.Buffer] = true
+			}
+		}
+		return nil
+	})
+	return k
+}
+
+// Key is equal for bindings that differ only in the values of scalars and in
+// where memory lies, as long as it overlaps in the same way.
+func (k Keys) Key(b *ir.Bindings) string {
+	if b == nil {
+		return ""
+	}
+	type sharing struct{ first, users int }
+	shared := map[ir.BufferID]sharing{}
+	for i := range b.Values {
+		if v := &b.Values[i]; v.Kind == ir.MemoryValue {
+			s, ok := shared[v.Buffer]
+			if !ok {
+				s.first = i
+			}
+			s.users++
+			shared[v.Buffer] = s
+		}
+	}
+	var key []byte
+	add := func(numbers ...int64) {
+		for _, x := range numbers {
+			key = binary.AppendVarint(key, x)
+		}
+	}
+	for i := range b.Values {
+		v := &b.Values[i]
+		add(int64(v.Kind), int64(v.Type.Class), int64(v.Type.Size), v.Len)
+		switch s := shared[v.Buffer]; {
+		case v.Kind != ir.MemoryValue:
+		case k.constant[v.Buffer] || v.Buffer.IsTemp():
+			add(0, int64(v.Buffer), v.Off)
+		case s.users > 1:
+			add(1, int64(s.first), v.Off-b.Values[s.first].Off)
+		default:
+			add(2)
+		}
+	}
+	for _, s := range b.Shapes {
+		add(int64(s.Extent), s.Size.X, s.Size.Y, s.Size.Z, s.Threads.X, s.Threads.Y, s.Threads.Z, s.SharedBytes)
+	}
+	return string(key)
+}
+
+// SameButScalars is a quick proof that two bindings have one Key.
+func SameButScalars(a, b *ir.Bindings) bool {
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	for i := range a.Values {
+		if v, w := &a.Values[i], &b.Values[i]; v.Kind != w.Kind || v.Type != w.Type || v.Range != w.Range {
+			return false
+		}
+	}
+	for i := range a.Shapes {
+		if a.Shapes[i] != b.Shapes[i] {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,237 @@
+package plan
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+const (
+	// Going round a loop costs as much as three or four small kernels, so a body
+	// holds several rounds. A guarded round that is past the loop's end still costs
+	// its launches, so those bodies are kept shorter.
+	guardedSteps, maxGuardedRounds = 112, 16
+	repeatedSteps                  = 256
+	// Going round costs a processor nothing, so there only fusion gains.
+	repeatedStepsOnCPU = 16
+)
+
+// The kernels that steer loops and branches.
+var (
+	startKernel = ownKernel("start", "int64_t& count", "count = 0;")
+	countKernel = ownKernel("count", "int64_t& count, int64_t limit, int& go", "go = count < limit; count += go;")
+	whileKernel = ownKernel("while", "int64_t& count, int64_t limit, int& go, const int& cond",
+		"go = cond != 0 && count < limit; count += go;")
+	ifKernel = ownKernel("if", "const int& cond, int& yes, int& no", "yes = cond != 0; no = cond == 0;")
+)
+
+func ownKernel(name, params, body string) func() *ir.ForKernel {
+	return sync.OnceValue(func() *ir.ForKernel {
+		k, err := codegen.NewFor(name, params, body, nil)
+		if err != nil {
+			panic(err)
+		}
+		return k
+	})
+}
+
+// flagType is the CType of a condition.
+func flagType() string { return ifKernel().Params[0].CType }
+
+func (p *planner) steer(op *ir.Op, kernel *ir.ForKernel, args ...*ir.Value) *step {
+	s := &step{kind: codegen.CellStep, op: op, hidden: true, kernel: kernel, args: args}
+	p.touchArgs(s)
+	return s
+}
+
+func (p *planner) signal(steps []*step, node *step) []*step {
+	if !p.Conditionals {
+		return steps
+	}
+	flag := node.args[0]
+	return append(steps, &step{
+		kind: codegen.SignalStep, op: node.op, hidden: true, source: node, args: node.args,
+		// Counting it as a write puts the signal before the node, which reads the flag.
+		touches: []touch{p.touch(flag, ir.ReadWrite, byCell, flagType())},
+	})
+}
+
+// firstElement narrows a condition to the element that counts.
+func (p *planner) firstElement(s *step, cond *ir.Value) *step {
+	for i := range s.touches {
+		if s.touches[i].value == cond {
+			s.touches[i].Len = int64(ir.Int32.Size)
+		}
+	}
+	return s
+}
+
+// enclose makes node touch, as a whole, all that its body touches.
+func (p *planner) enclose(node *step) *step {
+	seen := map[ir.Range]int{}
+	add := func(t touch) {
+		if i, ok := seen[t.Range]; ok {
+			node.touches[i].write = node.touches[i].write || t.write
+			return
+		}
+		seen[t.Range] = len(node.touches)
+		node.touches = append(node.touches, touch{place{Range: t.Range}, t.value, true, t.write})
+	}
+	add(p.touch(node.args[0], ir.Read, anywhere, ""))
+	for _, s := range node.body {
+		for _, t := range s.touches {
+			add(t)
+		}
+	}
+	return node
+}
+
+func (p *planner) expandIf(steps []*step, op *ir.Op, cond *ir.Value) []*step {
+	flags := []*ir.Value{p.scratch.cell(ir.Int32), p.scratch.cell(ir.Int32)}
+	steps = append(steps, p.firstElement(p.steer(op, ifKernel(), cond, flags[0], flags[1]), cond))
+	var branches []*step
+	for i, ops := range [][]ir.Op{op.Body, op.Else} {
+		if body := p.expand(nil, ops, guard{}); len(body) > 0 {
+			branch := p.enclose(&step{node: IfNode, op: op, args: flags[i : i+1], body: body})
+			steps, branches = p.signal(steps, branch), append(branches, branch)
+		}
+	}
+	return append(steps, branches...)
+}
+
+// expandLoop expands a While, or with no cond a Repeat whose count may change.
+// After each round a test sets a flag that both guards the next round and tells
+// the node whether to run its body again, so the count of rounds stays exact.
+func (p *planner) expandLoop(steps []*step, op *ir.Op, cond *ir.Value) []*step {
+	limit := p.bindings.Shape(&op.Shape).Size.X
+	rounds := 1
+	if n, plain := p.measure(op.Body); plain && p.has(ir.PassUnroll) && p.Target.GPU {
+		rounds = max(1, min(guardedSteps/max(n, 1), maxGuardedRounds))
+		if op.Shape.Slot == 0 {
+			rounds = int(max(1, min(int64(rounds), limit)))
+		}
+	}
+	if rounds > 1 {
+		p.note(fmt.Sprintf("%s runs up to %d rounds each time round its body", op.Name(), rounds))
+	}
+	return p.loop(steps, op, cond, limit, func(body []*step, flag *ir.Value, test func() *step) []*step {
+		for range rounds {
+			var g guard
+			if rounds > 1 {
+				p.rounds++
+				g = guard{flag, p.rounds}
+			}
+			body = append(p.expand(body, op.Body, g), test())
+		}
+		return body
+	})
+}
+
+// loop adds a WhileNode and the steps that start it. fill adds the body, which
+// must run test after each round.
+func (p *planner) loop(steps []*step, op *ir.Op, cond *ir.Value, limit int64,
+	fill func(body []*step, flag *ir.Value, test func() *step) []*step,
+) []*step {
+	count, flag, bound := p.scratch.cell(ir.Int64), p.scratch.cell(ir.Int32), ir.IntValue(limit)
+	test := func() *step {
+		if cond == nil {
+			return p.steer(op, countKernel(), count, &bound, flag)
+		}
+		return p.firstElement(p.steer(op, whileKernel(), count, &bound, flag, cond), cond)
+	}
+	node := &step{node: WhileNode, op: op, args: []*ir.Value{flag}}
+	node.body = p.signal(fill(nil, flag, test), node)
+	if cond != nil && !p.Conditionals {
+		p.note(op.Name() + " is steered from the host, as this device has no loops of its own")
+	}
+	return append(p.signal(append(steps, p.steer(op, startKernel(), count), test()), node), p.enclose(node))
+}
+
+// expandRepeat puts several rounds in a loop's body, where they can fuse, and the
+// rounds that are left over after it.
+func (p *planner) expandRepeat(steps []*step, op *ir.Op, g guard) []*step {
+	total, rounds := p.bindings.Shape(&op.Shape).Size.X, int64(1)
+	if op.Shape.Slot != 0 && p.Conditionals {
+		return p.expandLoop(steps, op, nil)
+	}
+	if op.Shape.Slot == 0 {
+		rounds = p.repeatRounds(op)
+	}
+	repeat := func(steps []*step, n int64) []*step {
+		for range n {
+			steps = p.expand(steps, op.Body, g)
+		}
+		return steps
+	}
+	switch {
+	case len(op.Body) == 0:
+		return steps
+	case p.inlines(op):
+		return repeat(steps, total)
+	case p.Conditionals:
+		steps = p.loop(steps, op, nil, total/rounds, func(body []*step, _ *ir.Value, test func() *step) []*step {
+			return append(repeat(body, rounds), test())
+		})
+	default:
+		node := &step{node: WhileNode, op: op, args: []*ir.Value{p.scratch.cell(ir.Int32)}, body: repeat(nil, rounds)}
+		steps = append(steps, p.enclose(node))
+	}
+	node := steps[len(steps)-1]
+	node.counted, node.rounds = true, total/rounds
+	if rounds > 1 {
+		p.note(fmt.Sprintf("%s runs %d rounds each time round its body", op.Name(), rounds))
+	}
+	return repeat(steps, total%rounds)
+}
+
+// repeatRounds is how many rounds of a Repeat one body may hold.
+func (p *planner) repeatRounds(op *ir.Op) int64 {
+	if !p.has(ir.PassUnroll) {
+		return 1
+	}
+	budget := repeatedSteps
+	if !p.Target.GPU {
+		budget = repeatedStepsOnCPU
+	}
+	n, _ := p.measure(op.Body)
+	return int64(max(1, budget/max(n, 1)))
+}
+
+// inlines reports whether a Repeat is short enough to need no loop.
+func (p *planner) inlines(op *ir.Op) bool {
+	return op.Kind == ir.RepeatOp && op.Shape.Slot == 0 && op.Shape.Size.X < 2*p.repeatRounds(op)
+}
+
+// measure estimates the number of steps that ops expand to, and reports whether
+// all of them are generated code, which alone can be guarded.
+func (p *planner) measure(ops []ir.Op) (n int, plain bool) {
+	plain = true
+	for i := range ops {
+		switch op := &ops[i]; op.Kind {
+		case ir.ForOp, ir.FillOp, ir.CopyOp:
+			n++
+		case ir.LaunchOp, ir.CaptureOp:
+			n, plain = n+1, false
+		default:
+			// Counting any nested loop as large keeps the work here linear, and
+			// stops unrolling from multiplying.
+			if inner, ok := p.measureShortRepeat(op); ok {
+				n += inner
+			} else {
+				n, plain = n+repeatedSteps, false
+			}
+		}
+	}
+	return n, plain
+}
+
+func (p *planner) measureShortRepeat(op *ir.Op) (int, bool) {
+	for i := range op.Body {
+		if kind := op.Body[i].Kind; kind != ir.ForOp && kind != ir.FillOp && kind != ir.CopyOp {
+			return 0, false
+		}
+	}
+	return int(op.Shape.Size.X) * len(op.Body), p.inlines(op)
+}

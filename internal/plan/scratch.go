@@ -1,0 +1,186 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+const (
+	// Sharing memory orders its users, which costs more than a small temporary does.
+	minSharedBytes = 64 << 10
+	// Reductions take turns with this many places for their partial results.
+	partialPlaces = 64
+	// A launch is aligned as an allocation is, and no two places share a cache line.
+	scratchAlign = 256
+)
+
+// scratch hands out the memory that a launch needs for itself. Memory is shared
+// before fusion, so the order that sharing needs follows from the usual hazards.
+type scratch struct {
+	// blocks is indexed by the number in an ir.TempBuffer.
+	blocks []block
+	// temps maps the user's temporaries to their memory.
+	temps map[ir.BufferID]*ir.Value
+	free  []ir.BufferID
+
+	partial    []*ir.Value
+	reductions int
+	stage      ir.BufferID
+}
+
+type block struct {
+	bytes int64
+	// lastLoad is the order of the last group that needs the block's content.
+	lastLoad int
+	// used says that some kernel takes its address.
+	used bool
+}
+
+func (s *scratch) block(id ir.BufferID) *block { return &s.blocks[id-ir.TempBuffer(0)] }
+
+func (s *scratch) newBlock() ir.BufferID {
+	s.blocks = append(s.blocks, block{})
+	return ir.TempBuffer(len(s.blocks) - 1)
+}
+
+func (s *scratch) in(id ir.BufferID, t ir.Type, bytes int64) *ir.Value {
+	b := s.block(id)
+	b.bytes = max(b.bytes, bytes)
+	return &ir.Value{Kind: ir.MemoryValue, Type: t, Range: ir.Range{Buffer: id, Len: bytes}}
+}
+
+func (s *scratch) cell(t ir.Type) *ir.Value { return s.in(s.newBlock(), t, int64(t.Size)) }
+
+func (s *scratch) partials() *ir.Value {
+	if len(s.partial) < partialPlaces {
+		s.partial = append(s.partial, s.in(s.newBlock(), ir.Uint8, codegen.PartialBytes))
+	}
+	s.reductions++
+	return s.partial[(s.reductions-1)%partialPlaces]
+}
+
+// staging returns memory like v that is needed only from one step to the next.
+func (s *scratch) staging(v *ir.Value) *ir.Value {
+	if s.stage == 0 {
+		s.stage = s.newBlock()
+	}
+	return s.in(s.stage, v.Type, v.Len)
+}
+
+// acquire gives a temporary memory: with share, the free block nearest in size.
+func (s *scratch) acquire(temp *ir.Value, share bool) {
+	var id ir.BufferID
+	if share && temp.Len >= minSharedBytes && len(s.free) > 0 {
+		distance := func(id ir.BufferID) int64 { d := s.block(id).bytes - temp.Len; return max(d, -d) }
+		best := 0
+		for i, id := range s.free {
+			if distance(id) < distance(s.free[best]) {
+				best = i
+			}
+		}
+		id, s.free = s.free[best], slices.Delete(s.free, best, best+1)
+	} else {
+		id = s.newBlock()
+	}
+	if s.temps == nil {
+		s.temps = map[ir.BufferID]*ir.Value{}
+	}
+	s.temps[temp.Buffer] = s.in(id, temp.Type, temp.Len)
+}
+
+func (s *scratch) release(temp *ir.Value) {
+	if temp.Len >= minSharedBytes {
+		s.free = append(s.free, s.temps[temp.Buffer].Buffer)
+	}
+}
+
+func (s *scratch) layout() (offsets []int64, bytes int64) {
+	offsets = make([]int64, len(s.blocks))
+	for i, b := range s.blocks {
+		if b.used {
+			offsets[i] = bytes
+			bytes += (max(b.bytes, 1) + scratchAlign - 1) &^ (scratchAlign - 1)
+		}
+	}
+	return offsets, bytes
+}
+
+// lifetimes lists, by the index of an op, the temporaries that it is the first
+// and the last to use.
+func (p *planner) lifetimes(ops []ir.Op) (starts, ends map[int][]*ir.Value) {
+	starts, ends = map[int][]*ir.Value{}, map[int][]*ir.Value{}
+	var temps []*ir.Value
+	last := map[ir.BufferID]int{}
+	for i := range ops {
+		_ = ir.Walk(ops[i:i+1], func(op *ir.Op) error {
+			for _, values := range [][]ir.Value{op.Args, op.Uses} {
+				for j := range values {
+					v := p.bindings.Value(&values[j])
+					if !v.Buffer.IsTemp() {
+						continue
+					}
+					if _, seen := last[v.Buffer]; !seen {
+						starts[i], temps = append(starts[i], v), append(temps, v)
+					}
+					last[v.Buffer] = i
+				}
+			}
+			return nil
+		})
+	}
+	for _, v := range temps {
+		ends[last[v.Buffer]] = append(ends[last[v.Buffer]], v)
+	}
+	return starts, ends
+}
+
+// overwrites reports whether op sets all of a temporary without reading it.
+func (p *planner) overwrites(op *ir.Op, temp ir.BufferID) bool {
+	if op.Kind != ir.ForOp && op.Kind != ir.FillOp && op.Kind != ir.CopyOp || len(op.Uses) > 0 {
+		return false
+	}
+	for i := range op.Args {
+		reads := op.ArgAccess(i, nil) != ir.Write && (op.For == nil || !op.For.Params[i].Overwritten)
+		if reads && p.bindings.Value(&op.Args[i]).Buffer == temp {
+			return false
+		}
+	}
+	return true
+}
+
+const noLoop = 0
+
+// findLoads numbers the groups in the order that they run, and notes the last
+// that needs each block. loop is the order of the outermost loop around groups.
+func (p *planner) findLoads(groups []*group, loop int) {
+	for _, g := range groups {
+		p.order++
+		g.order, g.loop = p.order, loop
+		if s := g.steps[0]; s.body != nil {
+			if loop == noLoop && s.node == WhileNode {
+				g.loop = g.order
+			}
+			p.findLoads(g.body, g.loop)
+			continue
+		}
+		for _, t := range g.merged() {
+			if t.Buffer.IsTemp() && (t.load || t.reach != byElement) {
+				p.scratch.block(t.Buffer).lastLoad = g.order
+			}
+		}
+	}
+}
+
+// dead reports whether nothing can read what g would store to an array.
+func (p *planner) dead(g *group, t *touch) bool {
+	if !t.Buffer.IsTemp() || !p.has(ir.PassScratch) {
+		return false
+	}
+	lastLoad := p.scratch.block(t.Buffer).lastLoad
+	if g.loop != noLoop {
+		return lastLoad < g.loop
+	}
+	return lastLoad <= g.order
+}

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/hazard"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// A step is the unit of fusion: a piece of a generated kernel, or a whole node.
+type step struct {
+	// Exactly one of kind and node is set.
+	kind codegen.StepKind
+	node NodeKind
+
+	op *ir.Op
+	// hidden marks the planner's own bookkeeping, which Explain leaves out.
+	hidden  bool
+	kernel  *ir.ForKernel
+	args    []*ir.Value
+	touches []touch
+	size    ir.Dim
+	guard   guard
+
+	// source is the step that a FinishStep ends, or the node that a SignalStep
+	// signals; reduction is the parameter that a FinishStep ends.
+	source    *step
+	reduction int
+
+	body    []*step
+	counted bool
+	rounds  int64
+
+	// index is the step's place in its list.
+	index int
+	group *group
+	// after lists the earlier steps of its list that it depends on.
+	after []dependence
+	// latest is the last group that it could move to.
+	latest int
+}
+
+// A guard makes steps do nothing unless flag is set. round tells the flag's
+// successive values apart. The zero guard is always open.
+type guard struct {
+	flag  *ir.Value
+	round int
+}
+
+// A dependence that is not hard can be kept inside one kernel, in a register.
+type dependence struct {
+	on   *step
+	hard bool
+}
+
+// reach says which threads see the memory of a touch.
+type reach uint8
+
+const (
+	anywhere  reach = iota // any thread may touch any byte
+	byElement              // each index touches its own element
+	byCell                 // each thread has its own copy of the one element
+)
+
+// A touch is one use of memory by a step or a node.
+type touch struct {
+	place
+	value *ir.Value
+	// load says that the old content matters.
+	load, write bool
+}
+
+// Two touches of one place can share a register.
+type place struct {
+	ir.Range
+	reach reach
+	ctype string
+}
+
+// end counts empty memory as one byte, so that edges, and with them the shape of
+// the graph, stay as they are when a length passes through 0.
+func (p *place) end() int64 { return p.Off + max(p.Len, 1) }
+
+func (p *place) overlaps(o *place) bool {
+	return p.Buffer == o.Buffer && max(p.Off, o.Off) < min(p.end(), o.end())
+}
+
+func (p *planner) touch(v *ir.Value, access ir.Access, reach reach, ctype string) touch {
+	return touch{place{p.bindings.Value(v).Range, reach, ctype}, v, access&ir.Read != 0, access&ir.Write != 0}
+}
+
+// trackers finds the conflicts in a sequence of touches.
+type trackers[T comparable] map[ir.BufferID]*hazard.Tracker[T]
+
+func (ts trackers[T]) of(t *touch) *hazard.Tracker[T] {
+	tracker := ts[t.Buffer]
+	if tracker == nil {
+		tracker = new(hazard.Tracker[T])
+		ts[t.Buffer] = tracker
+	}
+	return tracker
+}
+
+// record notes all the touches of one user, whose conflicts have been found.
+func (ts trackers[T]) record(touches []touch, user func(int) T) {
+	for i := range touches {
+		t := &touches[i]
+		ts.of(t).Record(t.Off, t.end(), t.write, user(i))
+	}
+}
+
+// findDependences fills in index and after for a list of steps.
+func findDependences(steps []*step) {
+	type user struct {
+		step  *step
+		place *place
+	}
+	ts := trackers[user]{}
+	for index, s := range steps {
+		s.index = index
+		for i := range s.touches {
+			t := &s.touches[i]
+			ts.of(t).Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[user]) {
+				s.after = append(s.after, dependence{c.User.step, t.reach == anywhere || t.place != *c.User.place})
+			})
+		}
+		ts.record(s.touches, func(i int) user { return user{s, &s.touches[i].place} })
+	}
+}
