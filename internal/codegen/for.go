@@ -1,0 +1,90 @@
+package codegen
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// NewFor parses a For kernel. The settings are checked and in canonical order.
+// Bad text gives an *ir.CompileError.
+func NewFor(name, params, body string, settings []ir.Setting) (*ir.ForKernel, error) {
+	f := &ir.ForKernel{Name: name, ParamText: params, Body: body, Settings: settings}
+	s, err := readSource(f)
+	if err != nil {
+		return nil, err
+	}
+	if f.Params, err = s.parseParams(name, params); err != nil {
+		return nil, err
+	}
+	for j := range f.Params {
+		p := &f.Params[j]
+		p.Overwritten = p.Kind == ir.ElementParam && !p.Const && s.overwrites(p.Name)
+	}
+	t := s.traits(f.Params)
+	f.Cost, f.UsesAxes = t.cost(), t.axes
+	f.Light = !t.loops && !t.effects && f.Cost <= lightCost
+	f.Key = keyOf(f)
+	f.Family, f.Exclusive = familyOf(settings, len(s.preludes) > 0)
+	return f, nil
+}
+
+func keyOf(f *ir.ForKernel) ir.Key {
+	b := make([]byte, 0, 256)
+	for _, s := range []string{f.Name, f.ParamText, f.Body} {
+		b = append(binary.AppendUvarint(b, uint64(len(s))), s...)
+	}
+	return sha256.Sum256(ir.AppendSettings(b, f.Settings))
+}
+
+// familyOf leaves defines out unless a prelude can see them, as each body has
+// its own.
+func familyOf(settings []ir.Setting, hasPrelude bool) (family ir.Key, exclusive bool) {
+	shared := slices.DeleteFunc(slices.Clone(settings), func(s ir.Setting) bool {
+		return s.Kind == ir.DefineSetting && !hasPrelude
+	})
+	if len(shared) == 0 {
+		return ir.Key{}, false
+	}
+	return sha256.Sum256(ir.AppendSettings(nil, shared)), slices.ContainsFunc(shared, isOption)
+}
+
+// isOption reports whether a setting goes to the compiler and not into the text.
+func isOption(s ir.Setting) bool { return s.Kind != ir.DefineSetting && s.Kind != ir.PreludeSetting }
+
+// Fill returns the kernel "T& dst, T value", which keeps every bit of value.
+func Fill(t ir.Type) *ir.ForKernel {
+	return assignment("fill", ir.Param{Name: "value", Kind: ir.ScalarParam, Type: t})
+}
+
+// Copy returns the kernel "T& dst, const T& src", which keeps every bit of src.
+func Copy(t ir.Type) *ir.ForKernel {
+	return assignment("copy", ir.Param{Name: "src", Kind: ir.ElementParam, Const: true, Type: t})
+}
+
+// assignments maps the second parameter of a fill or copy to its kernel.
+var assignments sync.Map
+
+func assignment(name string, from ir.Param) *ir.ForKernel {
+	cached, ok := assignments.Load(from)
+	if !ok {
+		cached, _ = assignments.LoadOrStore(from, newAssignment(name, from))
+	}
+	return cached.(*ir.ForKernel)
+}
+
+func newAssignment(name string, from ir.Param) *ir.ForKernel {
+	from.CType = storageName(from.Type)
+	dst := ir.Param{Name: "dst", Kind: ir.ElementParam, Type: from.Type, CType: from.CType, Overwritten: true}
+	f := &ir.ForKernel{
+		Name: name, Body: "dst = " + from.Name + ";",
+		// Go's name for the type is no C, so no user's kernel has this Key.
+		ParamText: "<" + from.Type.String() + ">",
+		Params:    []ir.Param{dst, from}, Cost: 1, Light: true,
+	}
+	f.Key = keyOf(f)
+	return f
+}

@@ -1,0 +1,44 @@
+// Unused variables and labels, and comparisons of unsigned numbers with zero.
+#pragma nv_diag_suppress 177, 550, 186
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+
+#define KF_FUNCTION static __device__ __forceinline__
+#define KF_OVERLOAD KF_FUNCTION
+#define KF_GLOBAL
+#define KF_CAST(type, pointer) ((type)(pointer))
+#define KF_ZERO {}
+#define KF_ASSERT static_assert
+#define KF_SHARED(offset) (kf_shared + offset)
+
+template <class T, int N> struct alignas(N * sizeof(T)) kf_vector { T kf_lanes[N]; };
+#define KF_VECTOR(type, n) kf_vector<type, n>
+#define KF_LANE(vector, lane) vector.kf_lanes[lane]
+
+KF_FUNCTION uint32_t kf_thread() { return threadIdx.x; }
+KF_FUNCTION uint32_t kf_threads() { return blockDim.x; }
+KF_FUNCTION uint32_t kf_block() { return blockIdx.x; }
+KF_FUNCTION uint32_t kf_blocks() { return gridDim.x; }
+
+{{if .Early}}
+// Waits for the kernel before. A small grid first lets the next kernel start;
+// a large one would lose its multiprocessors to it.
+KF_FUNCTION void kf_follow() {
+  if (gridDim.x <= 528) asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+{{end}}
+
+{{if .Signals}}
+extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned int);
+KF_FUNCTION void kf_signal(uint64_t handle, int32_t value) {
+  if (handle) cudaGraphSetConditional(handle, value != 0);
+}
+{{end}}
