@@ -1,0 +1,116 @@
+package opencl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// signatures reads what only a program built from source can tell.
+func (c compiler) signatures(p *ir.Program, program uintptr, names []string) ([]ir.Signature, map[string]kernelFacts, error) {
+	sigs, facts := make([]ir.Signature, len(names)), map[string]kernelFacts{}
+	var unknown []string
+	for i, name := range names {
+		var err error
+		if sigs[i], facts[name], err = c.declaration(program, name); err != nil {
+			return nil, nil, err
+		}
+		for _, param := range sigs[i].Params {
+			if param.Type == unresolved && !slices.Contains(unknown, param.CType) {
+				unknown = append(unknown, param.CType)
+			}
+		}
+	}
+	types, err := c.resolve(p, unknown)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, name := range names {
+		if problem := layOut(&sigs[i], types); problem != "" {
+			facts[name] = kernelFacts{Unsupported: problem}
+		}
+	}
+	return sigs, facts, nil
+}
+
+var unresolved = ir.Type{Class: ir.Struct}
+
+// declaration leaves typedefs and structs unresolved, and sets no offsets.
+func (c compiler) declaration(program uintptr, name string) (ir.Signature, kernelFacts, error) {
+	sig, facts := ir.Signature{Name: name, Symbol: name}, kernelFacts{}
+	kernel, err := c.createKernel(program, name)
+	if err != nil {
+		return sig, facts, err
+	}
+	defer cl.releaseKernel.Fast(kernel)
+	sig.SharedBytes = value[int](ask(cl.getGroupInfo, kernel, c.id, kernelLocalMemSize))
+	for i := range int(value[uint32](ask(cl.getKernelInfo, kernel, kernelNumArgs))) {
+		info := func(what uintptr) query { return ask(cl.getArgInfo, kernel, uintptr(i), what) }
+		space, s := answer[uint32](info(argAddressQualifier))
+		if s != success {
+			return sig, facts, c.check("clGetKernelArgInfo of "+name, s)
+		}
+		param, opaque := parameter(space, info)
+		if opaque {
+			facts.Unsupported = fmt.Sprintf("parameter %s is an image, sampler, pipe or queue (%s); pass a buffer", param.Name, param.CType)
+		} else if space == argAddressConstant {
+			facts.Constant = append(facts.Constant, i)
+		}
+		sig.Params = append(sig.Params, param)
+	}
+	return sig, facts, nil
+}
+
+// parameter describes an opaque object, such as an image, as a void pointer or a
+// number, so that a launch gets as far as the error that explains it.
+func parameter(space uint32, info func(what uintptr) query) (p ir.Param, opaque bool) {
+	p.Name = info(argName).text()
+	p.CType = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(info(argTypeName).text()), "*"))
+	qualifiers, access := value[uint64](info(argTypeQualifier)), value[uint32](info(argAccessQualifier))
+	if p.CType == "sampler_t" || p.CType == "queue_t" {
+		p.Kind, p.Type = ir.ScalarParam, ir.Int32
+		return p, true
+	}
+	if access >= argAccessReadOnly && access <= argAccessReadWrite || qualifiers&argTypePipe != 0 {
+		p.Kind = ir.PointerParam
+		return p, true
+	}
+	switch space {
+	case argAddressGlobal, argAddressConstant:
+		p.Kind, p.Const = ir.PointerParam, space == argAddressConstant || qualifiers&argTypeConst != 0
+	case argAddressLocal:
+		p.Kind = ir.LocalParam
+	default:
+		p.Kind = ir.ScalarParam
+	}
+	p.Type = unresolved
+	if l, ok := builtinTypes[p.CType]; ok {
+		p.Type, p.Lane = l.whole, l.lane
+	}
+	return p, false
+}
+
+// layOut fills in the remaining types and the offsets. It returns what keeps the
+// kernel from being launched, if anything does.
+func layOut(sig *ir.Signature, types map[string]layout) (problem string) {
+	for i := range sig.Params {
+		p := &sig.Params[i]
+		if p.Type == unresolved {
+			p.Type, p.Lane = types[p.CType].whole, types[p.CType].lane
+		}
+		size := int32(8)
+		if p.Kind == ir.ScalarParam {
+			size = p.Type.Size
+		}
+		if size == 0 {
+			problem = fmt.Sprintf("the size of parameter %s (%s) is not known", p.Name, p.CType)
+			continue
+		}
+		align := min(size&-size, 8)
+		p.Offset = (sig.ParamBytes + align - 1) / align * align
+		sig.ParamBytes = p.Offset + size
+	}
+	return problem
+}
