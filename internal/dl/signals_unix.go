@@ -29,6 +29,7 @@ var kept struct {
 	sync.Mutex
 	calls, lendingFPE int
 	saved             [signalLimit]action
+	ignored           [signalLimit]bool
 	guard             func()
 }
 
@@ -61,7 +62,7 @@ func keep(lendFPE int, foreign func()) {
 	kept.Lock()
 	if kept.calls == 0 {
 		for sig := syscall.Signal(1); sig < signalLimit; sig++ {
-			kept.saved[sig] = actionOf(sig)
+			kept.saved[sig], kept.ignored[sig] = actionOf(sig), signal.Ignored(sig)
 		}
 	}
 	kept.calls++
@@ -87,19 +88,20 @@ func repair() {
 			continue
 		}
 		now := actionOf(sig)
-		if want := rightAction(sig, kept.saved[sig], now); want.handler != now.handler || want.flags != now.flags {
+		if want := rightAction(sig, now); want.handler != now.handler || want.flags != now.flags {
 			setAction(sig, want)
 		}
 	}
 }
 
-// rightAction tells what package os/signal has done since saved from what
-// foreign code has.
-func rightAction(sig syscall.Signal, saved, now action) action {
+// rightAction tells what package os/signal has done meanwhile from what foreign
+// code has.
+func rightAction(sig syscall.Signal, now action) action {
+	saved, ignored := kept.saved[sig], signal.Ignored(sig)
 	switch {
-	case signal.Ignored(sig) && saved.handler == goAction.handler && now.handler != goAction.handler:
+	case ignored && !kept.ignored[sig] && now.handler != goAction.handler:
 		return action{handler: ignoreHandler}
-	case saved.handler <= ignoreHandler && now.handler == goAction.handler:
+	case saved.handler <= ignoreHandler && (now.handler == goAction.handler || kept.ignored[sig] && !ignored):
 		return goAction
 	default:
 		return saved
