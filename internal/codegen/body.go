@@ -31,22 +31,45 @@ func (t *text) place(file string) {
 // The last pair breaks up trigraphs.
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "??", `?\?`)
 
-// scoped writes code with macros defined, and then puts them back as they were,
-// along with those that the code defines itself.
-func (t *text) scoped(macros [][2]string, own []define, code func()) {
-	var names []string
+// scoped writes code with macros defined. It then puts them back as they were,
+// along with those that the code defines itself. NVRTC has no push_macro, but
+// there the macros that matter all come from the unit's header.
+func (u *unit) scoped(out *text, macros [][2]string, own []define, code func()) {
+	var names set[string]
 	for _, m := range macros {
-		names = append(names, m[0])
-		t.line("#pragma push_macro(\"%[1]s\")\n#undef %[1]s\n#define %[1]s %[2]s", m[0], m[1])
+		names.add(m[0])
 	}
 	for _, d := range own {
-		names = append(names, d.name)
-		t.line("#pragma push_macro(\"%s\")", d.name)
+		names.add(d.name)
+	}
+	for _, name := range names {
+		if u.Language != ir.CUDA {
+			out.line(`#pragma push_macro("%s")`, name)
+		}
+	}
+	for _, m := range macros {
+		out.line("#undef %[1]s\n#define %[1]s %[2]s", m[0], m[1])
 	}
 	code()
 	for _, name := range names {
-		t.line("#undef %[1]s\n#pragma pop_macro(\"%[1]s\")", name)
+		out.line("#undef %s", name)
+		if u.Language != ir.CUDA {
+			out.line(`#pragma pop_macro("%s")`, name)
+		}
+		out.WriteString(u.headerMacros[name])
 	}
+}
+
+// macroLines maps the name of each macro in header to the line that defines it.
+func macroLines(header string) map[string]string {
+	found := map[string]string{}
+	for line := range strings.Lines(header) {
+		if rest, ok := strings.CutPrefix(line, "#define "); ok {
+			_, size := tokenSize(rest)
+			found[rest[:size]] = line
+		}
+	}
+	return found
 }
 
 // variant is a For kernel as one inline function.
@@ -145,7 +168,7 @@ func (v *variant) variable(j int) string {
 	return fmt.Sprintf("%s %s = %s;", ctype, v.names[j], value)
 }
 
-func (v *variant) write(out *text, t Target) {
+func (v *variant) write(out *text, u *unit) {
 	var before, after []string
 	for j := range v.f.Params {
 		p := &v.f.Params[j]
@@ -164,9 +187,9 @@ func (v *variant) write(out *text, t Target) {
 	}
 	out.place(v.f.Name)
 	out.line("KF_FUNCTION void %s(%s) { %s {", v.symbol, v.parameters(), strings.Join(before, " "))
-	out.scoped(macros, v.body.macros(), func() {
+	u.scoped(out, macros, v.body.macros(), func() {
 		out.place(v.f.Name)
-		out.WriteString(v.rewrite(v.body, t.Language == ir.C && v.f.UsesAxes))
+		out.WriteString(v.rewrite(v.body, u.Language == ir.C && v.f.UsesAxes))
 		// The brace shares the last line, so that a missing semicolon is found there.
 		if last := len(v.body) - 1; last >= 0 && v.body[last].directive != 0 {
 			out.WriteString(" \n\n")
@@ -177,16 +200,16 @@ func (v *variant) write(out *text, t Target) {
 }
 
 // writePreludes writes the preludes so that they mean the same in each dialect.
-func (s *source) writePreludes(out *text, language ir.Language) {
+func (s *source) writePreludes(out *text, u *unit) {
 	var macros [][2]string
 	for _, d := range s.defines {
 		macros = append(macros, [2]string{d.name, d.value.String()})
 	}
-	out.scoped(macros, nil, func() {
+	u.scoped(out, macros, nil, func() {
 		for _, prelude := range s.preludes {
 			prelude = slices.Clone(prelude)
 			for _, d := range prelude.declarations() {
-				s.adapt(out, d, language)
+				s.adapt(out, d, u.Language)
 			}
 			out.place(preludeFile)
 			out.line("%s \n", prelude)

@@ -1,7 +1,7 @@
 // Package codegen parses For kernels and writes C, CUDA and OpenCL for any
 // number of them fused into one kernel.
 //
-// It imports package ir.
+// It imports packages compile and ir.
 package codegen
 
 import "github.com/kernflow/kernflow/internal/ir"

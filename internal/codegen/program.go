@@ -32,6 +32,8 @@ type unit struct {
 	// only what they may use.
 	words      map[string]bool
 	sizeChecks set[sizeCheck]
+	// headerMacros holds the header's own #define lines, by name, on CUDA.
+	headerMacros map[string]string
 
 	Aggregates set[Aggregate]
 	Reducers   set[Reducer]
@@ -82,6 +84,9 @@ func (t Target) Program(kernels []*Kernel) (*ir.Program, []ir.Signature) {
 	if err := runtimeTemplates().ExecuteTemplate(&out, "unit.h", u); err != nil {
 		panic(err)
 	}
+	if t.Language == ir.CUDA {
+		u.headerMacros = macroLines(out.String())
+	}
 	u.writeVariants(&out)
 	out.place(generatedFile)
 	for _, c := range u.sizeChecks {
@@ -97,16 +102,16 @@ func (t Target) Program(kernels []*Kernel) (*ir.Program, []ir.Signature) {
 func (u *unit) writeVariants(out *text) {
 	for _, v := range u.variants {
 		if len(v.preludes) == 0 {
-			v.write(out, u.Target)
+			v.write(out, u)
 		}
 	}
 	if u.family == nil || len(u.family.preludes) == 0 {
 		return
 	}
-	u.family.writePreludes(out, u.Language)
+	u.family.writePreludes(out, u)
 	for _, v := range u.variants {
 		if len(v.preludes) > 0 {
-			v.write(out, u.Target)
+			v.write(out, u)
 		}
 	}
 }

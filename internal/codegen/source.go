@@ -1,6 +1,9 @@
 package codegen
 
-import "github.com/kernflow/kernflow/internal/ir"
+import (
+	"github.com/kernflow/kernflow/internal/compile"
+	"github.com/kernflow/kernflow/internal/ir"
+)
 
 // preludeFile is what diagnostics call a prelude.
 const preludeFile = "prelude"
@@ -48,10 +51,7 @@ func (s *source) readSetting(setting ir.Setting) error {
 		s.preludes = append(s.preludes, ts)
 		return err
 	case ir.DefineSetting:
-		if setting.Bare {
-			setting.Value = "1"
-		}
-		ts, err := lex("define "+setting.Name, setting.Value)
+		ts, err := lex("define "+setting.Name, compile.MacroText(setting))
 		s.defines = append(s.defines, define{setting.Name, ts.oneLine()})
 		s.addMacro(setting.Name, ts)
 		return err
