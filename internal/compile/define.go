@@ -71,10 +71,10 @@ func floatLiteral(x float64, bits int) string {
 	}
 	text := strconv.FormatFloat(math.Abs(x), 'g', -1, bits)
 	switch {
-	case math.IsNaN(x):
-		return "__builtin_nan" + suffix + `("")`
+	case math.IsNaN(x): // NVRTC has neither NAN nor __builtin_nan.
+		return "(0.0" + suffix + "/0.0" + suffix + ")"
 	case math.IsInf(x, 0):
-		text = "__builtin_huge_val" + suffix + "()"
+		text = "(1.0" + suffix + "/0.0" + suffix + ")"
 	case strings.ContainsAny(text, ".e"):
 		text += suffix
 	default:

@@ -19,10 +19,10 @@ var logFormats = sync.OnceValue(func() []*regexp.Regexp {
 		message  = `\s*: (?P<message>.*)$`
 	)
 	return []*regexp.Regexp{
-		regexp.MustCompile(`^` + severity + `: ` + place + `(?: <Spelling=.*?>)?` + message),       // PoCL
+		regexp.MustCompile(`^` + severity + `: ` + place + `(?: <Spelling=.*?>)?` + message),        // PoCL
 		regexp.MustCompile(`^(?P<file>.+?)\((?P<line>\d+)\): ` + severity + `(?: #\S+)?` + message), // NVRTC
-		regexp.MustCompile(`^` + place + `: ` + severity + message),                                // gcc, clang
-		regexp.MustCompile(`(?i)^(?:.+?[:;]? )?` + severity + message),                             // no place
+		regexp.MustCompile(`^` + place + `: ` + severity + message),                                 // gcc, clang
+		regexp.MustCompile(`(?i)^(?:.+?[:;]? )?` + severity + message),                              // no place
 	}
 })
 

@@ -1,0 +1,191 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+)
+
+// definition is a function that the source seems to define. No macro is expanded
+// and no condition is tested, so it is only a hint, which the compiler confirms.
+type definition struct {
+	name             string
+	kernel, template bool
+	params           []spelling
+	// body is the place after the opening brace.
+	body int
+}
+
+// spelling is a parameter as the source has it.
+type spelling struct{ name, ctype string }
+
+var (
+	// attributes are followed by parentheses that hold no parameters.
+	attributes = []string{"__attribute__", "__launch_bounds__", "__cluster_dims__", "__maxnreg__", "noexcept", "throw", "requires"}
+	qualifiers = []string{"const", "volatile", "struct", "typename", "*", "&", "__restrict__", "__restrict", "__grid_constant__"}
+	typeWords  = []string{"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
+)
+
+// definitions returns the functions at namespace scope.
+func definitions(source string) []definition {
+	code, markers := codeOf(source)
+	var found []definition
+	var scopes []string // each is "" or ends in ::
+	start := 0
+	for i := 0; i < len(code); i++ {
+		head := code[start:i]
+		switch code[i].text {
+		case "{":
+			if name, ok := scopeName(head); ok {
+				scopes = append(scopes, name)
+				break
+			}
+			if d, ok := parseHead(head, markers); ok {
+				d.name, d.body = strings.Join(scopes, "")+d.name, code[i].at+1
+				found = append(found, d)
+			}
+			i = closing(code, i)
+		case "}":
+			scopes = scopes[:max(0, len(scopes)-1)]
+		case ";":
+		default:
+			continue
+		}
+		start = min(i+1, len(code))
+	}
+	return found
+}
+
+// codeOf returns the tokens outside directives, and the words that make a
+// function a kernel: __global__ and the macros that hold it.
+func codeOf(source string) (code []token, markers map[string]bool) {
+	directives := outlineOf(source).directives
+	markers = map[string]bool{"__global__": true}
+	for _, d := range directives {
+		if macro, text := leadingWord(d.arg); d.name == "define" && !strings.HasPrefix(text, "(") && strings.Contains(text, "__global__") {
+			markers[macro] = true
+		}
+	}
+	for t := range tokens(source) {
+		for len(directives) > 0 && directives[0].end <= t.at {
+			directives = directives[1:]
+		}
+		if !t.blank() && (len(directives) == 0 || t.at < directives[0].start) {
+			code = append(code, t)
+		}
+	}
+	return code, markers
+}
+
+// scopeName recognises what precedes the brace of a namespace or of extern "C".
+func scopeName(head []token) (string, bool) {
+	if n := len(head); n >= 2 && head[n-2].text == "extern" && head[n-1].kind == literalToken {
+		return "", true
+	}
+	i := indexOf(head, "namespace")
+	if i < 0 || i == len(head)-1 {
+		return "", i >= 0
+	}
+	return spell(head[i+1:]) + "::", true
+}
+
+// parseHead reads what precedes the brace of a function.
+func parseHead(head []token, markers map[string]bool) (definition, bool) {
+	open, end := 0, 0
+	for i := 1; i < len(head); i++ {
+		if head[i].text == "(" {
+			last := closing(head, i)
+			if !slices.Contains(attributes, head[i-1].text) {
+				open, end = i, last
+			}
+			i = last
+		}
+	}
+	if open == 0 || !isIdentifier(head[open-1].text) {
+		return definition{}, false
+	}
+	first := open - 1
+	for first >= 2 && head[first-1].text == "::" {
+		first -= 2
+	}
+	return definition{
+		name:     spell(head[first:open]),
+		kernel:   slices.ContainsFunc(head, func(t token) bool { return markers[t.text] }),
+		template: indexOf(head, "template") >= 0,
+		params:   parseParams(head[open+1 : end]),
+	}, true
+}
+
+func parseParams(list []token) []spelling {
+	if len(list) == 0 || len(list) == 1 && list[0].text == "void" {
+		return nil
+	}
+	var params []spelling
+	start, depth := 0, 0
+	for i, t := range list {
+		switch t.text {
+		case "(", "[", "<":
+			depth++
+		case ")", "]", ">":
+			depth--
+		case ",":
+			if depth == 0 {
+				params, start = append(params, parseParam(list[start:i])), i+1
+			}
+		}
+	}
+	return append(params, parseParam(list[start:]))
+}
+
+func parseParam(param []token) spelling {
+	for _, end := range []string{"=", "["} {
+		if i := indexOf(param, end); i >= 0 {
+			param = param[:i]
+		}
+	}
+	param = slices.DeleteFunc(slices.Clone(param), func(t token) bool { return slices.Contains(qualifiers, t.text) })
+	n := len(param)
+	switch {
+	case n >= 4 && param[n-3].text == "(" && param[n-1].text == ")": // float (*rows)[4]
+		return spelling{name: param[n-2].text}
+	case n >= 2 && isIdentifier(param[n-1].text) && param[n-2].text != "::" && !slices.Contains(typeWords, param[n-1].text):
+		return spelling{param[n-1].text, spell(param[:n-1])}
+	default:
+		return spelling{ctype: spell(param)}
+	}
+}
+
+// closing returns the index of the bracket that matches the one at open, or
+// len(code).
+func closing(code []token, open int) int {
+	closer, depth := ")", 0
+	if code[open].text == "{" {
+		closer = "}"
+	}
+	for i := open; i < len(code); i++ {
+		switch code[i].text {
+		case code[open].text:
+			depth++
+		case closer:
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return len(code)
+}
+
+func indexOf(code []token, text string) int {
+	return slices.IndexFunc(code, func(t token) bool { return t.text == text })
+}
+
+// spell joins tokens, with spaces only between words and after commas.
+func spell(code []token) string {
+	var b strings.Builder
+	for i, t := range code {
+		if i > 0 && (t.kind == wordToken && code[i-1].kind == wordToken || code[i-1].text == ",") {
+			b.WriteByte(' ')
+		}
+		b.WriteString(t.text)
+	}
+	return b.String()
+}

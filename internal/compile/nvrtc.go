@@ -1,0 +1,135 @@
+package compile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// oldestInCUDA13 is the oldest GPU that CUDA 13 compiles for.
+const oldestInCUDA13 = 75
+
+type nvrtc struct {
+	*toolkit
+	target string
+	arch   int32
+}
+
+// NVRTC returns the compiler from CUDA to a cubin for a target such as "sm_90"
+// or "sm_90a". It makes PTX only for a GPU that is newer than itself.
+func NVRTC(target string) (Compiler, error) { return NVRTCForDriver(target, 13) }
+
+// NVRTCForDriver is NVRTC for a driver of the given major version of CUDA, which
+// loads no code from a later one.
+func NVRTCForDriver(target string, major int) (Compiler, error) {
+	arch, err := parseArch(target)
+	if err != nil {
+		return nil, err
+	}
+	find := anyToolkit
+	if major < 13 || arch < oldestInCUDA13 {
+		find = olderToolkit
+	}
+	t, err := find()
+	if err != nil {
+		return nil, err
+	}
+	return &nvrtc{t, target, arch}, nil
+}
+
+func parseArch(target string) (int32, error) {
+	digits, ok := strings.CutPrefix(strings.TrimRight(target, "af"), "sm_")
+	arch, err := strconv.ParseUint(digits, 10, 16)
+	if !ok || err != nil {
+		return 0, fmt.Errorf("%w: %q is no CUDA target, such as sm_90", ir.ErrUnsupported, target)
+	}
+	return int32(arch), nil
+}
+
+func (c *nvrtc) Identity() Identity {
+	return Identity{Name: "NVRTC " + c.version, Detail: c.detail, Target: c.target}
+}
+
+func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
+	if slices.ContainsFunc(p.Settings, usesPCH) {
+		return nil, fmt.Errorf("%w: NVRTC's precompiled headers can serve stale code; remove the pch flag", ir.ErrUnsupported)
+	}
+	source, given, err := prepare(p, ir.CUDA, joinedNVRTC)
+	if err != nil {
+		return nil, err
+	}
+	lib, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	arch, err := c.architecture(lib.supportedArchs())
+	if err != nil {
+		return nil, err
+	}
+	j := job{source: source, headers: nvrtcHeaders(), options: c.options(arch, given)}
+	b, err := build(lib, j, p.Generated, kernels)
+	if failure, ok := errors.AsType[*ir.CompileError](err); ok && !p.Generated && needsImplicit(failure.Diagnostics) {
+		j.source = "#include <" + implicitHeader + ">\n" + source
+		b, err = build(lib, j, p.Generated, kernels)
+	}
+	if failure, ok := errors.AsType[*ir.CompileError](err); ok {
+		adviseOnHeaders(failure.Diagnostics)
+	}
+	if err == nil && arch != c.target {
+		b.Warnings = append(b.Warnings, ir.Diagnostic{
+			Severity: "warning",
+			Message:  fmt.Sprintf("NVRTC %s does not know %s, so this is PTX for %s, which the driver compiles", c.version, c.target, arch),
+		})
+	}
+	return b, err
+}
+
+// architecture returns the target, or else the newest virtual one before it.
+func (c *nvrtc) architecture(supported []int32) (string, error) {
+	i, found := slices.BinarySearch(supported, c.arch)
+	switch {
+	case found:
+		return c.target, nil
+	case i == 0:
+		return "", fmt.Errorf("%w: NVRTC %s does not compile for a GPU as old as %s", ir.ErrUnsupported, c.version, c.target)
+	default:
+		return fmt.Sprintf("compute_%d", supported[i-1]), nil
+	}
+}
+
+func (c *nvrtc) options(arch string, given []string) []string {
+	options := []string{"--gpu-architecture=" + arch}
+	// Without the first, NVRTC finds headers in the working directory. The second
+	// lets kernels call the plain constexpr functions of shared headers.
+	for _, spellings := range [][]string{
+		{"--no-source-include", "-no-source-include"},
+		{"--device-as-default-execution-space", "-default-device", "-device-as-default-execution-space"},
+	} {
+		if !slices.ContainsFunc(given, func(option string) bool { return slices.Contains(spellings, option) }) {
+			options = append(options, spellings[0])
+		}
+	}
+	if c.major >= 13 {
+		// Its own cache would start the driver, and repeat the work of ours.
+		options = append(options, "--no-cache")
+	}
+	options = append(options, given...)
+	for _, folder := range c.includes {
+		options = append(options, "--include-path="+folder)
+	}
+	return options
+}
+
+// joinedNVRTC renders -name=value, the one form that all of NVRTC's options take.
+func joinedNVRTC(s ir.Setting) ([]string, error) {
+	args, err := DialectNVRTC(s)
+	return []string{strings.Join(args, "=")}, err
+}
+
+func usesPCH(s ir.Setting) bool {
+	return s.Kind == ir.FlagSetting && hasAnyPrefix(flagName(s), "pch", "use-pch", "create-pch")
+}
