@@ -1,0 +1,92 @@
+package cuda
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/kernflow/kernflow/internal/compile"
+	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+type device struct {
+	*context
+	info     ir.DeviceInfo
+	compiler func() (compile.Compiler, error)
+
+	fences pool[*fence]
+	// streams are idle, for bulk transfers and captures.
+	streams pool[uintptr]
+	// landings are pinned buffers for the downloads of queues.
+	landings pool[[]byte]
+	stages   pool[*stage]
+	// stagers holds a token for each stage in use, which bounds pinned memory.
+	stagers chan struct{}
+	clock   clock
+	idle    idleKernel
+	// prints is set once a module that calls printf has been loaded.
+	prints atomic.Bool
+}
+
+func newDevice(c *context, info ir.DeviceInfo) *device {
+	d := &device{
+		context:  c,
+		info:     info,
+		compiler: sync.OnceValues(func() (compile.Compiler, error) { return compilerFor(info.Capability) }),
+		stagers:  make(chan struct{}, maxStages),
+	}
+	d.fences.create, d.fences.destroy = d.newFence, func(f *fence) { c.destroyEvent(f.event) }
+	d.streams.create, d.streams.destroy = c.newStream, c.destroyStream
+	d.landings.create, d.landings.destroy = func() ([]byte, error) { return c.allocPinned(smallBytes) }, c.freePinned
+	d.stages.create, d.stages.destroy = c.newStage, c.destroyStage
+	d.clock.events.create = func() (uintptr, error) { return c.newEvent(eventDefault) }
+	d.clock.events.destroy = c.destroyEvent
+	return d
+}
+
+func (d *device) Info() ir.DeviceInfo { return d.info }
+
+func (d *device) Traits() driver.Traits {
+	return driver.Traits{
+		Language:     ir.CUDA,
+		Graphs:       true,
+		Conditionals: cu.version >= conditionalVersion && cu.graphAddNode != 0 && cu.conditionalHandleCreate != 0,
+		Early:        cu.version >= edgeDataVersion && cu.graphAddDependencies != 0 && d.info.Capability.AtLeast(9, 0),
+	}
+}
+
+func (d *device) Compiler() (compile.Compiler, error) { return d.compiler() }
+
+func (d *device) Alloc(bytes int64) (uintptr, error) {
+	var base uintptr
+	err := d.do(func() error {
+		r := cu.memAlloc.Call(uintptr(unsafe.Pointer(&base)), uintptr(max(bytes, 1)))
+		if result(r) != outOfMemory {
+			return check("allocating memory", r)
+		}
+		var free, total int64
+		cu.memGetInfo.Call(uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+		return fmt.Errorf("%w: %s has %d of %d bytes free, and %d are wanted; close some buffers or use smaller ones",
+			ir.ErrOutOfMemory, d.info.Spec, free, total, bytes)
+	})
+	return base, err
+}
+
+func (d *device) Free(base uintptr, _ int64) { d.call(cu.memFree, base) }
+
+func (d *device) Close() error {
+	d.idle.close()
+	d.clock.close()
+	d.stages.drain()
+	d.landings.drain()
+	d.fences.drain()
+	d.streams.drain()
+	return d.release()
+}
+
+func address(p driver.Pointer) uintptr { return p.Base + uintptr(p.Off) }
+
+// hostAddress is for memory that cannot move: on the heap, or outside Go.
+func hostAddress(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }

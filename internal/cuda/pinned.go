@@ -1,0 +1,82 @@
+package cuda
+
+import (
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/kernflow/kernflow/internal/dl"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// hostBuffers holds the open buffers of AllocHost, which every GPU can reach.
+var hostBuffers = spans{ends: map[uintptr]uintptr{}}
+
+// spans is a set of ranges of host memory.
+type spans struct {
+	mu   sync.RWMutex
+	ends map[uintptr]uintptr
+}
+
+func (s *spans) add(b []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ends[hostAddress(b)] = hostAddress(b) + uintptr(len(b))
+}
+
+func (s *spans) remove(b []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.ends, hostAddress(b))
+}
+
+// hold reports whether one of the ranges has all of b.
+func (s *spans) hold(b []byte) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	first := hostAddress(b)
+	for start, end := range s.ends {
+		if start <= first && first+uintptr(len(b)) <= end {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
+	// Pinned memory dies with its context, and a Go slice may outlive the device.
+	c, err := retainContext(d.gpu)
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := c.allocPinned(max(bytes, 1))
+	if err != nil {
+		_ = c.release()
+		return nil, nil, err
+	}
+	clear(data)
+	hostBuffers.add(data)
+	free := sync.OnceFunc(func() {
+		hostBuffers.remove(data)
+		c.freePinned(data)
+		_ = c.release()
+	})
+	return data[:bytes:bytes], free, nil
+}
+
+func (c *context) allocPinned(bytes int64) ([]byte, error) {
+	var base uintptr
+	err := c.do(func() error {
+		r := cu.memHostAlloc.Call(uintptr(unsafe.Pointer(&base)), uintptr(bytes), hostAllocPortable)
+		if result(r) == outOfMemory {
+			return fmt.Errorf("%w: cuda cannot pin %d bytes of host memory; close some host buffers", ir.ErrOutOfMemory, bytes)
+		}
+		return check("pinning host memory", r)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return dl.Bytes(base, bytes), nil
+}
+
+func (c *context) freePinned(data []byte) { c.call(cu.memFreeHost, hostAddress(data)) }
