@@ -8,17 +8,23 @@ import (
 	"github.com/kernflow/kernflow/internal/driver"
 )
 
-// expectGraph compares the latest graph with a picture in which <n is an edge
-// from node n, and ~n an early one.
+// expectGraph compares the fake driver's latest graph with a picture in which
+// <n is an edge from node n, and ~n an early one.
 func (r *rig) expectGraph(want string) {
 	r.Helper()
-	if got := dl.GoString(r.fake.Lookup("fakeLastGraph").Fast()); got != want {
+	if realDriver {
+		return
+	}
+	if got := dl.GoString(askFake("fakeLastGraph")); got != want {
 		r.Errorf("got graph %q, want %q", got, want)
 	}
 }
 
 func TestNestedConditionsAndPatches(t *testing.T) {
 	r := newRig(t)
+	if !r.Device.Traits().Conditionals {
+		t.Skip("needs a driver for CUDA 12.4")
+	}
 	rounds, branches, total := r.alloc(4), r.alloc(4), r.alloc(4)
 	countdown := func(id int, counter driver.Pointer, node int, deps ...int) driver.Node {
 		return driver.Node{
@@ -41,12 +47,12 @@ func TestNestedConditionsAndPatches(t *testing.T) {
 	r.expectGraph("countdown while<0{countdown if<0{add} countdown<0<1} if{empty}")
 
 	run := func() {
-		r.ok(errors.Join(r.queue.Set(rounds, 6, 1), r.queue.Upload(branches, []byte{4, 0, 0, 0}), g.Launch()))
+		r.Must(errors.Join(r.queue.Set(rounds, 6, 1), r.queue.Upload(branches, []byte{4, 0, 0, 0}), g.Launch()))
 	}
 	run()
 	r.expect(total, 3)
 	add.Launch = r.add(total, 10)
-	r.ok(g.Patch([]*driver.Node{&add, &last}))
+	r.Must(g.Patch([]*driver.Node{&add, &last}))
 	run()
 	r.expect(total, 33)
 	if handle := last.Launch.Params[8:]; string(handle) != string(make([]byte, 8)) {
@@ -71,7 +77,7 @@ func TestKernelsWithNoBlocks(t *testing.T) {
 		picture       string
 	}{{0, 1, "add idle~0 add-off<1"}, {1, 112, "add add~0 add<1"}, {0, 113, "add idle~0 add-off<1"}} {
 		setBlocks(step.blocks)
-		r.ok(errors.Join(g.Patch([]*driver.Node{&nodes[1], &nodes[2]}), g.Launch()))
+		r.Must(errors.Join(g.Patch([]*driver.Node{&nodes[1], &nodes[2]}), g.Launch()))
 		r.expectGraph(step.picture)
 		r.expect(p, step.total)
 	}
@@ -99,10 +105,10 @@ func TestCaptures(t *testing.T) {
 		_, _ = capture(func(uintptr) error { panic(failure) })
 	}()
 	g := must(capture(func(stream uintptr) error {
-		return (&queue{device: r.device.(*device), stream: stream}).Launch(new(r.add(p, 2)))
+		return (&queue{device: r.Device.(*device), stream: stream}).Launch(new(r.add(p, 2)))
 	}))
 	defer g.Close()
 	r.expectGraph("empty child<0{add}")
-	r.ok(g.Launch())
+	r.Must(g.Launch())
 	r.expect(p, 2)
 }

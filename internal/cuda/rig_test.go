@@ -2,7 +2,9 @@ package cuda
 
 import (
 	"cmp"
+	_ "embed"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,21 +17,44 @@ import (
 	"github.com/kernflow/kernflow/internal/compile"
 	"github.com/kernflow/kernflow/internal/dl"
 	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/driver/drivertest"
 	"github.com/kernflow/kernflow/internal/ir"
 	"github.com/kernflow/kernflow/internal/testenv"
 )
 
-// These tests run on testdata/driver.cpp. The conformance suite covers real GPUs.
+//go:embed testdata/kernels.cu
+var kernelSource string
+
+// realDriver says that the tests run on a GPU, and not on testdata/driver.cpp.
+var realDriver bool
+
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "kernflow-cuda")
-	if err != nil {
-		panic(err)
+	dir := must(os.MkdirTemp("", "kernflow-cuda"))
+	defer os.RemoveAll(dir)
+	if _, err := dl.Open(libraryName); err == nil {
+		realDriver = true
+	} else {
+		libraryName = filepath.Join(dir, "libcuda.so")
 	}
-	libraryName = filepath.Join(dir, "libcuda.so")
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
-		_ = os.RemoveAll(dir)
-		os.Exit(code)
-	}))
+	drivertest.Main(m)
+}
+
+func needDriver(t testing.TB) {
+	if realDriver {
+		_, err := Backend.Devices()
+		testenv.Need(t, "cuda", err)
+		return
+	}
+	_, err := findHeaders()
+	testenv.Need(t, "cuda-headers", err)
+	must(buildFake())
+}
+
+func needGPU(t testing.TB) {
+	if !realDriver {
+		testenv.Need(t, "cuda", ir.ErrNoDevice)
+	}
+	needDriver(t)
 }
 
 func findHeaders() (string, error) {
@@ -52,33 +77,39 @@ var buildFake = sync.OnceValues(func() (*dl.Library, error) {
 	return dl.Open(libraryName)
 })
 
-// rig is an open device with a queue and a module. It fails the test if closing
-// it leaves any of the driver's objects behind.
+// rig is an open device with a queue and a module. On the fake driver, it fails the
+// test if closing it leaves any of the driver's objects behind.
 type rig struct {
-	*testing.T
-	fake   *dl.Library
-	device driver.Device
+	*drivertest.Rig
 	queue  driver.GraphQueue
 	module driver.Module
 }
 
 func newRig(t *testing.T) *rig {
-	_, err := findHeaders()
-	testenv.Need(t, "cuda-headers", err)
-	r := &rig{T: t, fake: must(buildFake())}
-	r.device = must(Backend.Open(0, nil))
-	r.queue = must(r.device.NewQueue()).(driver.GraphQueue)
-	r.module = must(r.device.Load(&compile.Binary{Code: []byte(" vprintf")[1:]}))
+	needDriver(t)
 	t.Cleanup(func() {
-		r.module.Close()
-		r.ok(r.queue.Close())
-		r.ok(r.device.Close())
-		if live := int32(r.fake.Lookup("fakeLive").Fast()); live != 0 {
-			t.Errorf("%d objects of the driver leaked", live)
+		goleak.VerifyNone(t)
+		if !realDriver && int32(askFake("fakeLive")) != 0 {
+			t.Error("some of the driver's objects leaked")
 		}
 	})
+	r := &rig{Rig: drivertest.Open(t, Backend, 0)}
+	code := &compile.Binary{Code: []byte(" vprintf")[1:]}
+	if realDriver {
+		code = must(r.Compile(&ir.Program{Language: ir.CUDA, Name: "kernels.cu", Source: kernelSource, Generated: true}))
+	}
+	r.queue, r.module = r.Queue.(driver.GraphQueue), r.Load(code)
 	return r
 }
+
+func newFakeRig(t *testing.T) *rig {
+	if realDriver {
+		t.Skip("needs the fake driver")
+	}
+	return newRig(t)
+}
+
+func askFake(function string) uintptr { return must(buildFake()).Lookup(function).Fast() }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -87,17 +118,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (r *rig) ok(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
+// alloc returns zeroed memory.
 func (r *rig) alloc(bytes int64) driver.Pointer {
-	base := must(r.device.Alloc(bytes))
-	r.Cleanup(func() { r.device.Free(base, bytes) })
-	return driver.Pointer{Base: base}
+	p := r.Alloc(bytes).Pointer
+	r.Must(errors.Join(r.queue.Set(p, 0, bytes), drivertest.Finish(r.queue)))
+	return p
 }
 
 // launch describes one thread of a kernel whose arguments each take 8 bytes.
@@ -119,7 +144,7 @@ func (r *rig) add(p driver.Pointer, amount uint64) driver.Launch {
 func (r *rig) expect(p driver.Pointer, want uint32) {
 	r.Helper()
 	var b [4]byte
-	r.ok(r.queue.Download(b[:], p))
+	r.Must(r.queue.Download(b[:], p))
 	if got := binary.NativeEndian.Uint32(b[:]); got != want {
 		r.Errorf("memory holds %d, want %d", got, want)
 	}
