@@ -89,8 +89,12 @@ func optionLine(options []string) (line, defines string) {
 
 // extract returns a built program's code and signatures.
 func (c compiler) extract(p *ir.Program, program uintptr, wanted []string) (encoded []byte, sigs []ir.Signature, err error) {
-	names := strings.FieldsFunc(ask(cl.getProgramInfo, program, programKernelNames).text(), func(r rune) bool { return r == ';' })
-	slices.Sort(names)
+	symbols := strings.FieldsFunc(ask(cl.getProgramInfo, program, programKernelNames).text(), func(r rune) bool { return r == ';' })
+	slices.Sort(symbols)
+	var names []string
+	for _, symbol := range symbols {
+		names = append(names, userName(symbol))
+	}
 	for _, name := range wanted {
 		if !slices.Contains(names, name) {
 			return nil, nil, rejection(p, fmt.Sprintf("there is no kernel %q; the program has %s", name, cmp.Or(strings.Join(names, ", "), "none")))
@@ -99,7 +103,7 @@ func (c compiler) extract(p *ir.Program, program uintptr, wanted []string) (enco
 	var result code
 	if !p.Generated {
 		result.Program = p
-		if sigs, result.Kernels, err = c.signatures(p, program, names); err != nil {
+		if sigs, result.Kernels, err = c.signatures(p, program, symbols); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -144,7 +144,8 @@ func (f *function) setArgs(l *driver.Launch) error {
 	}
 	arg, memory := 0, l.Memory
 	for i := range f.sig.Params {
-		p, s := &f.sig.Params[i], success
+		var s status
+		p := &f.sig.Params[i]
 		switch p.Kind {
 		case ir.PointerParam:
 			at, err := f.locate(i, &memory[0])

@@ -35,11 +35,15 @@ func (c compiler) signatures(p *ir.Program, program uintptr, names []string) ([]
 	return sigs, facts, nil
 }
 
+// userName undoes PoCL's renaming of whatever shares its name with a built-in
+// function, such as a kernel dot or a parameter step.
+func userName(symbol string) string { return strings.TrimPrefix(symbol, "_cl_") }
+
 var unresolved = ir.Type{Class: ir.Struct}
 
 // declaration leaves typedefs and structs unresolved, and sets no offsets.
 func (c compiler) declaration(program uintptr, name string) (ir.Signature, kernelFacts, error) {
-	sig, facts := ir.Signature{Name: name, Symbol: name}, kernelFacts{}
+	sig, facts := ir.Signature{Name: userName(name), Symbol: name}, kernelFacts{}
 	kernel, err := c.createKernel(program, name)
 	if err != nil {
 		return sig, facts, err
@@ -66,7 +70,7 @@ func (c compiler) declaration(program uintptr, name string) (ir.Signature, kerne
 // parameter describes an opaque object, such as an image, as a void pointer or a
 // number, so that a launch gets as far as the error that explains it.
 func parameter(space uint32, info func(what uintptr) query) (p ir.Param, opaque bool) {
-	p.Name = info(argName).text()
+	p.Name = userName(info(argName).text())
 	p.CType = strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(info(argTypeName).text()), "*"))
 	qualifiers, access := value[uint64](info(argTypeQualifier)), value[uint32](info(argAccessQualifier))
 	if p.CType == "sampler_t" || p.CType == "queue_t" {

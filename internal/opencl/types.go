@@ -37,7 +37,7 @@ var numbers = []number{
 var builtinTypes = func() map[string]layout {
 	types := map[string]layout{"void": {}, "bool": {whole: ir.Uint8}}
 	for _, n := range numbers {
-		types[n.Name] = layout{whole: n.Type}
+		types[n.Name], types["atomic_"+n.Name] = layout{whole: n.Type}, layout{whole: n.Type}
 		for lanes, room := range map[int]int32{2: 2, 3: 4, 4: 4, 8: 8, 16: 16} {
 			types[n.Name+strconv.Itoa(lanes)] = layout{ir.Type{Class: ir.Struct, Size: room * n.Type.Size}, n.Type}
 		}

@@ -50,6 +50,9 @@ func TestUserKernels(t *testing.T) {
 }
 
 func signature(r userRig) {
+	if name := r.kernel("dot").Signature.Params[0].Name; name != "step" {
+		r.Errorf("a parameter named as a built-in function came back as %s", name)
+	}
 	sig := r.kernel("kinds").Signature
 	var got []string
 	for _, p := range sig.Params {

@@ -16,6 +16,9 @@ func CheckSignals(t testing.TB) {
 	if _, ok := follow(nil).(runtime.Error); !ok {
 		t.Error("a nil pointer did not panic")
 	}
+	if signals := offStack(); signals != nil {
+		t.Fatalf("handlers lack SA_ONSTACK: %v", signals)
+	}
 	if runtime.GOOS == "windows" {
 		return
 	}

@@ -9,6 +9,8 @@ kernel void kinds(uchar a, real b, const global real *c, global struct point *d,
                   float3 g, global pair *h, model i, global void *j, global struct hidden *k, unsigned int l,
                   global half *m, global float *const n, enum mode o) {}
 
+kernel void dot(global float *step) {}
+
 kernel void picture(read_only image2d_t image, sampler_t sampler, global uint *out) { *out = get_image_width(image); }
 
 /* Each group reverses its part of x through both kinds of local memory. */
