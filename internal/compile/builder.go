@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -77,6 +78,27 @@ func (b *Builder) Build(p *ir.Program, kernels []string, load func(*Binary) erro
 		b.store.Put(keyOf(id, p, asked), originOf(id, p, asked), encodeBinary(binary))
 	}
 	return nil
+}
+
+// Await returns the binary that Build gives. ctx ends the wait, not the build.
+func (b *Builder) Await(ctx context.Context, p *ir.Program, kernels []string) (*Binary, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var binary *Binary
+	done := make(chan error, 1)
+	go func() {
+		done <- b.Build(p, kernels, func(built *Binary) error {
+			binary = built
+			return nil
+		})
+	}()
+	select {
+	case err := <-done:
+		return binary, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func (b *Builder) lookUp(key ir.Key) *Binary {

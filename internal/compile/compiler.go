@@ -5,7 +5,12 @@
 // It imports packages cache, dl and ir.
 package compile
 
-import "github.com/kernflow/kernflow/internal/ir"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/ir"
+)
 
 // Compiler compiles one language for one target. It is safe from any goroutine.
 type Compiler interface {
@@ -37,4 +42,16 @@ type Binary struct {
 	// Log is what the compiler printed, and Warnings the same, parsed.
 	Log      string
 	Warnings []ir.Diagnostic
+}
+
+// ForTarget returns NVRTC or hiprtc, whichever compiles for target.
+func ForTarget(target string) (Compiler, error) {
+	switch {
+	case strings.HasPrefix(target, "sm_"):
+		return NVRTC(target)
+	case strings.HasPrefix(target, "gfx"):
+		return HIPRTC(target)
+	default:
+		return nil, fmt.Errorf("%w: %q is no target; want one such as sm_90 for CUDA, or gfx942 for HIP", ir.ErrUnsupported, target)
+	}
 }
