@@ -73,9 +73,7 @@ func (a *analysis) scan(ts tokens) traits {
 func (a *analysis) word(ts tokens, j int) traits {
 	switch name := ts[j].text; {
 	case a.macros[name] != nil:
-		t := a.once(name, a.macros[name])
-		t.axes = t.axes || axisNames[name]
-		return t
+		return a.once(name, a.macros[name])
 	case axisNames[name]:
 		return traits{axes: true}
 	case name == "for", name == "while", name == "goto":

@@ -118,23 +118,26 @@ func (e *emitter) loadCells() {
 	}
 }
 
-// finishes calls visit for each FinishStep, with the variable for its result.
-func (e *emitter) finishes(visit func(result string, p *ir.Param, s *Step)) {
-	for j := range e.k.Steps {
-		if s := &e.k.Steps[j]; s.Kind == FinishStep {
-			visit(fmt.Sprintf("kf_f%d", j), &s.For.Params[s.Reduction], s)
-		}
-	}
+// finish is a FinishStep. result is the variable for its value.
+type finish struct {
+	reduction
+	result, count string
 }
 
-// gather reads the partial results: all of them on a processor, and on a GPU
-// this thread's share. That depends on no cell, so it need not wait for a guard.
-func (e *emitter) gather() {
-	e.finishes(func(result string, p *ir.Param, s *Step) {
-		e.addReducer(p)
-		e.line("%s %s = %s_gather(%s, %s);",
-			p.CType, result, reducer(p), address(p.CType, s.Args[1].Index), paramName(s.Args[2].Index))
-	})
+func (e *emitter) finishes() []finish {
+	var list []finish
+	for j, s := range e.k.Steps {
+		if s.Kind == FinishStep {
+			r := e.reduction(&s.For.Params[s.Reduction], s.Args[1])
+			list = append(list, finish{r, fmt.Sprintf("kf_f%d", j), paramName(s.Args[2].Index)})
+		}
+	}
+	return list
+}
+
+func (e *emitter) reduction(p *ir.Param, partials Arg) reduction {
+	e.addReducer(p)
+	return reduction{reducer(p), p.CType, address(p.CType, partials.Index)}
 }
 
 // cellSteps runs the steps that are not ElementSteps, and prepares the calls of
@@ -204,8 +207,7 @@ func (e *emitter) call(s *Step) call {
 func (e *emitter) argument(s *Step, p *ir.Param, arg Arg) string {
 	switch {
 	case p.Kind.Reduces():
-		e.addReducer(p)
-		e.sums = append(e.sums, reduction{reducer(p), p.CType, address(p.CType, arg.Index)})
+		e.sums = append(e.sums, e.reduction(p, arg))
 		return fmt.Sprintf("kf_r%d_@", len(e.sums)-1)
 	case arg.Kind == ArrayArg:
 		return fmt.Sprintf("kf_a%d_@", arg.Index)

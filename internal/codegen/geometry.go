@@ -10,6 +10,8 @@ import (
 // mostPartials is the most blocks that a reducing kernel has.
 const mostPartials = PartialBytes / 8
 
+const warpThreads = 32
+
 // Geometry says how many threads a kernel takes for a given n.
 type Geometry struct {
 	// A block takes 1<<shift elements, or 1<<thinShift for as long as that makes
@@ -57,10 +59,11 @@ type mapping struct {
 // profile sums up the steps of a kernel.
 type profile struct {
 	elements, loops, effects, pointers, structs bool
-	// cellWork counts FinishSteps and CellSteps; guarded covers ElementSteps.
-	cellWork, reductions int
-	guarded              bool
-	cost                 int
+	// cellWork counts FinishSteps and CellSteps.
+	cellWork, finishes, reductions int
+	// guarded and cost are about the ElementSteps.
+	guarded bool
+	cost    int
 	// loaded is the bytes that one index reads, and widest the size of the
 	// largest element in memory.
 	loaded, widest int
@@ -74,6 +77,7 @@ func profileOf(k *Kernel) profile {
 			p.addElementStep(s)
 		case CellStep, FinishStep:
 			p.cellWork++
+			p.finishes += bit(s.Kind == FinishStep)
 		}
 	}
 	for _, a := range k.Arrays {
@@ -119,7 +123,7 @@ func (t Target) mapping(k *Kernel) mapping {
 	case !m.elements:
 		threads := uint32(1)
 		if t.Language == ir.CUDA {
-			threads = 32
+			threads = warpThreads * uint32(min(max(m.finishes, 1), 8))
 		} else if !t.inParts() {
 			threads = uint32(t.blockThreads())
 		}

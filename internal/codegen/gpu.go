@@ -18,10 +18,7 @@ func (e *emitter) gpuKernel(sig *ir.Signature) {
 	if e.m.elements {
 		e.startIndices()
 	}
-	e.gather()
-	e.finishes(func(result string, p *ir.Param, _ *Step) {
-		e.line("%[1]s = %[2]s_finish(%[1]s, kf_shared);", result, reducer(p))
-	})
+	e.finishReductions()
 	if !e.m.elements {
 		e.line("if (kf_thread() == 0) {")
 		e.cellSteps("1")
@@ -37,10 +34,35 @@ func (e *emitter) gpuKernel(sig *ir.Signature) {
 	e.line("}")
 }
 
+// finishReductions depends on no cell, so it need not wait for a guard. On CUDA
+// each reduction takes one warp, and the barrier keeps the assembler from moving
+// the earlier loads behind that work.
+func (e *emitter) finishReductions() {
+	finishes := e.finishes()
+	if e.Language == ir.OpenCL {
+		for _, f := range finishes {
+			e.line("const %s %s = %s_finish(%s, %s, kf_shared);", f.ctype, f.result, f.reducer, f.partials, f.count)
+		}
+		return
+	}
+	if finishes == nil {
+		return
+	}
+	e.line("__shared__ uint64_t kf_results[%d];", len(finishes))
+	for j, f := range finishes {
+		e.line("if (kf_thread() / %d == %d) %s_finish(%s, %s, (%s*)(kf_results + %d));",
+			warpThreads, j%int(e.m.threads/warpThreads), f.reducer, f.partials, f.count, f.ctype, j)
+	}
+	e.line("__syncthreads();")
+	for j, f := range finishes {
+		e.line("const %[1]s %[2]s = *(%[1]s*)(kf_results + %[3]d);", f.ctype, f.result, j)
+	}
+}
+
 func (e *emitter) gpuEntry(sig *ir.Signature) {
 	if e.Language == ir.OpenCL {
 		e.openCLEntry(sig)
-		if e.m.reductions+e.m.cellWork > 0 {
+		if e.m.reductions+e.m.finishes > 0 {
 			e.line("__local uint64_t kf_shared[%d];", e.m.threads)
 		}
 		return
@@ -52,8 +74,8 @@ func (e *emitter) gpuEntry(sig *ir.Signature) {
 	}
 	list := e.parameters(sig, func(j int) string { return "char* " + paramName(j) })
 	e.line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s) {`, bounds, sig.Symbol, strings.Join(list, ", "))
-	if e.m.reductions+e.m.cellWork > 0 {
-		e.line("__shared__ uint64_t kf_shared[%d];", mostWarps*max(1, e.m.reductions))
+	if e.m.reductions > 0 {
+		e.line("__shared__ uint64_t kf_shared[%d];", mostWarps*e.m.reductions)
 	}
 	if e.Early {
 		e.line("kf_follow();")

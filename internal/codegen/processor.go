@@ -19,7 +19,9 @@ func (e *emitter) processorKernel(sig *ir.Signature) {
 	})
 	e.line("KF_PARTS void %s_parts(%s) {", sig.Symbol, strings.Join(append(list, "int64_t kf_first, int64_t kf_last"), ", "))
 	e.loadCells()
-	e.gather()
+	for _, f := range e.finishes() {
+		e.line("const %s %s = %s_finish(%s, %s);", f.ctype, f.result, f.reducer, f.partials, f.count)
+	}
 	e.cellSteps("kf_first == 0")
 	if e.m.elements {
 		e.parts()

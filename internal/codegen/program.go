@@ -170,19 +170,20 @@ func (u *unit) addReducer(p *ir.Param) {
 	u.Reducers.add(r)
 }
 
-func (u *unit) uses(word string) bool { return u.words[word] || u.words["##"] }
+// Uses reports whether the users' text may hold word.
+func (u *unit) Uses(word string) bool { return u.words[word] || u.words["##"] }
 
 // Functions lists the functions that the users' text may call.
 func (u *unit) Functions() []*function {
 	return slices.DeleteFunc(slices.Clone(functions), func(f *function) bool {
-		return !u.uses(f.Name) && !u.uses(f.Name+"f")
+		return !u.Uses(f.Name) && !u.Uses(f.Name+"f")
 	})
 }
 
 // Atomics lists the atomic operations that the unit may use.
 func (u *unit) Atomics() []string {
 	return slices.DeleteFunc([]string{"add", "min", "max"}, func(op string) bool {
-		return !u.uses("atomic_"+op) && (op != "max" || !u.Checks)
+		return !u.Uses("atomic_"+op) && (op != "max" || !u.Checks)
 	})
 }
 
@@ -215,6 +216,8 @@ func (u *unit) settings() []ir.Setting {
 		// Without builtins, sinf(1) is the library's whether or not the 1 is known.
 		flags = []string{
 			"-ffp-contract=off", "-fwrapv", "-fno-builtin", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
+			// gcc forgets restrict for the masked loads of a stencil, and tests the addresses instead.
+			"--param=vect-max-version-for-alias-checks=100",
 		}
 	case u.Generic():
 		flags = []string{"-cl-fp32-correctly-rounded-divide-sqrt", "-cl-std=CL2.0"}

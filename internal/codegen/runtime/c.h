@@ -4,7 +4,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-int printf(const char*, ...);
+{{if .Uses "printf"}}
+#include <stdio.h>
+// Go does not flush the C library's buffers when it exits.
+#undef printf
+#define printf(...) ({ const int kf_count = printf(__VA_ARGS__); fflush(stdout); kf_count; })
+{{end}}
 
 // C would only warn of these, and then compute nonsense.
 #pragma GCC diagnostic error "-Wimplicit-function-declaration"

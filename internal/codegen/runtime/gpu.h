@@ -1,7 +1,7 @@
 {{/*
 A reduction on a GPU. Each thread takes its elements, block combines a block's
-threads into a partial result in thread 0, and in a later kernel gather and
-finish give every thread the combination of those.
+threads into a partial result in thread 0, and in a later kernel finish
+combines those.
 */ -}}
 {{range .Reducers}}{{$T := .Type}}
 KF_FUNCTION void {{.Name}}_take({{$T}}* total, {{$T}}* lost, {{$T}} x) {
@@ -19,47 +19,46 @@ KF_FUNCTION {{$T}} {{.Name}}_total({{$T}} total, {{$T}} lost) {
 }
 
 {{if $.Is "CUDA"}}
-template <int N> KF_FUNCTION {{$T}} {{.Name}}_tree(const {{$T}}* values, int first, int step, int count) {
-  if constexpr (N == 1) {
-    return first < count ? values[first] : {{.Name}}_identity();
-  } else {
-    return {{.Name}}({{.Name}}_tree<N / 2>(values, first, step, count),
-                     {{.Name}}_tree<N / 2>(values, first + N / 2 * step, step, count));
-  }
+template <int N> KF_FUNCTION {{$T}} {{.Name}}_tree(const {{$T}}* values) {
+  if constexpr (N == 1) return *values;
+  else return {{.Name}}({{.Name}}_tree<N / 2>(values), {{.Name}}_tree<N / 2>(values + N / 2));
 }
 
-KF_FUNCTION {{$T}} {{.Name}}_gather(const {{$T}}* partials, int count) {
-  return {{.Name}}_tree<{{$.Partials}} / 32>(partials, threadIdx.x % 32, 32, count);
-}
-
-KF_FUNCTION {{$T}} {{.Name}}_finish({{$T}} x, uint64_t*) {
+KF_FUNCTION {{$T}} {{.Name}}_warp({{$T}} x) {
 #pragma unroll
   for (int mask = 16; mask > 0; mask /= 2) x = {{.Name}}(x, __shfl_xor_sync(~0u, x, mask));
   return x;
 }
 
+// One warp runs this. Every place for a partial result exists, so the loads need no test.
+KF_FUNCTION void {{.Name}}_finish(const {{$T}}* partials, int count, {{$T}}* result) {
+  constexpr int each = {{$.Partials}} / 32;
+  const int lane = threadIdx.x % 32;
+  {{$T}} values[each];
+#pragma unroll
+  for (int j = 0; j < each; j++) values[j] = (partials + lane)[32 * j];
+#pragma unroll
+  for (int j = 0; j < each; j++) values[j] = lane + 32 * j < count ? values[j] : {{.Name}}_identity();
+  const {{$T}} x = {{.Name}}_warp({{.Name}}_tree<each>(values));
+  if (lane == 0) *result = x;
+}
+
 KF_FUNCTION {{$T}} {{.Name}}_block({{$T}} total, {{$T}} lost, uint64_t* shared) {
   {{$T}}* warps = ({{$T}}*)shared;
-  total = {{.Name}}_finish({{.Name}}_total(total, lost), shared);
+  total = {{.Name}}_warp({{.Name}}_total(total, lost));
   if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = total;
   __syncthreads();
   if (threadIdx.x == 0) {
-    total = {{.Name}}_tree<8>(warps, 0, 1, 8);
-    if (blockDim.x > 256) total = {{.Name}}(total, {{.Name}}_tree<8>(warps + 8, 0, 1, 8));
+    total = {{.Name}}_tree<8>(warps);
+    if (blockDim.x > 256) total = {{.Name}}(total, {{.Name}}_tree<8>(warps + 8));
   }
   return total;
 }
 {{else}}
-KF_FUNCTION {{$T}} {{.Name}}_gather(__global const {{$T}}* partials, int count) {
-  {{$T}} total = {{.Name}}_identity(), lost = 0;
-  for (int j = kf_thread(); j < count; j += {{$.Threads}}) {{.Name}}_take(&total, &lost, partials[j]);
-  return {{.Name}}_total(total, lost);
-}
-
-KF_FUNCTION {{$T}} {{.Name}}_finish({{$T}} x, __local uint64_t* shared) {
+KF_FUNCTION {{$T}} {{.Name}}_block({{$T}} x, {{$T}} lost, __local uint64_t* shared) {
   __local {{$T}}* values = (__local {{$T}}*)shared;
   const uint me = kf_thread();
-  values[me] = x;
+  values[me] = {{.Name}}_total(x, lost);
   barrier(CLK_LOCAL_MEM_FENCE);
   for (uint width = {{$.Threads}} / 2; width > 0; width /= 2) {
     if (me < width) values[me] = {{.Name}}(values[me], values[me + width]);
@@ -70,8 +69,10 @@ KF_FUNCTION {{$T}} {{.Name}}_finish({{$T}} x, __local uint64_t* shared) {
   return x;
 }
 
-KF_FUNCTION {{$T}} {{.Name}}_block({{$T}} total, {{$T}} lost, __local uint64_t* shared) {
-  return {{.Name}}_finish({{.Name}}_total(total, lost), shared);
+KF_FUNCTION {{$T}} {{.Name}}_finish(__global const {{$T}}* partials, int count, __local uint64_t* shared) {
+  {{$T}} total = {{.Name}}_identity(), lost = 0;
+  for (int j = kf_thread(); j < count; j += {{$.Threads}}) {{.Name}}_take(&total, &lost, partials[j]);
+  return {{.Name}}_block(total, lost, shared);
 }
 {{end}}
 {{end}}

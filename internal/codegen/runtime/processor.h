@@ -39,7 +39,7 @@ KF_FUNCTION {{$T}} {{.Name}}_root(const {{$T}}* tree, int64_t count) {
   return x;
 }
 
-KF_FUNCTION {{$T}} {{.Name}}_gather(KF_GLOBAL const {{$T}}* partials, int count) {
+KF_FUNCTION {{$T}} {{.Name}}_finish(KF_GLOBAL const {{$T}}* partials, int count) {
   {{$T}} tree[KF_LEVELS];
   for (int j = 0; j < count; j++) {{.Name}}_push(tree, j, partials[j]);
   return {{.Name}}_root(tree, count);

@@ -1,0 +1,210 @@
+package codegen
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/x448/float16"
+
+	"github.com/kernflow/kernflow/internal/compile"
+	"github.com/kernflow/kernflow/internal/cpu"
+	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/driver/drivertest"
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/opencl"
+	"github.com/kernflow/kernflow/internal/testenv"
+)
+
+func TestMain(m *testing.M) { drivertest.Main(m) }
+
+// device runs kernels on Go slices.
+type device struct {
+	*drivertest.Rig
+	target   Target
+	compiler compile.Compiler
+}
+
+// eachDevice also runs the code for GPUs on OpenCL's first device, whatever that
+// is: without a GPU, nothing else runs it.
+func eachDevice(t *testing.T, test func(t *testing.T, d *device)) {
+	for name, target := range map[string]Target{
+		"cpu": {Language: ir.C}, "opencl": {Language: ir.OpenCL}, "opencl as a GPU": {Language: ir.OpenCL, GPU: true, MaxThreads: 64},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, openDevice(t, target))
+		})
+	}
+}
+
+func openDevice(t testing.TB, target Target) *device {
+	name, backend := "cpu", cpu.Backend
+	if target.Language == ir.OpenCL {
+		name, backend = "opencl", opencl.Backend
+	}
+	_, err := backend.Devices()
+	testenv.Need(t, name, err)
+	d := &device{Rig: drivertest.Open(t, backend, 0), target: target}
+	if d.Device.Info().GPU && !target.GPU {
+		t.Skip("the device is no processor")
+	}
+	d.compiler, err = d.Device.Compiler()
+	testenv.Need(t, name, err)
+	return d
+}
+
+// A runner launches a kernel with one number or slice for each parameter, and
+// returns the number of blocks.
+type runner func(args ...any) int32
+
+func (d *device) load(kernels ...*Kernel) []runner {
+	p, signatures := d.target.Program(kernels)
+	b, err := d.Compile(p)
+	d.Must(err)
+	module := d.Load(b)
+	var runners []runner
+	for j, k := range kernels {
+		function := d.Kernel(module, signatures[j])
+		runners = append(runners, func(args ...any) int32 {
+			n, _ := args[0].(int64)
+			blocks, threads := d.target.Geometry(k).Grid(n)
+			for j, p := range k.Params {
+				if p.Address {
+					var fetch func()
+					args[j], fetch = d.mirror(args[j])
+					defer fetch()
+				}
+			}
+			d.Must(d.Queue.Launch(function.Launch(int(blocks), int(threads), args...)))
+			d.Must(drivertest.Finish(d.Queue))
+			return int32(blocks)
+		})
+	}
+	return runners
+}
+
+// mirror copies a slice to the device; fetch copies it back. A slice of odd
+// length gets memory that is not aligned for vectors.
+func (d *device) mirror(slice any) (m driver.Memory, fetch func()) {
+	data, err := binary.Append(nil, binary.NativeEndian, slice)
+	d.Must(err)
+	size := int64(len(data))
+	if m = d.Alloc(size + 16); size == 0 {
+		return m, func() {}
+	}
+	m.Off, m.Len = size&-size%16, size
+	d.Must(d.Device.Write(m.Pointer, data))
+	return m, func() {
+		d.Must(d.Device.Read(data, m.Pointer))
+		_, err := binary.Decode(data, binary.NativeEndian, slice)
+		d.Must(err)
+	}
+}
+
+func over(nx, ny int, args ...any) []any {
+	return append([]any{int64(nx * ny), int32(nx), int32(ny), int32(1)}, args...)
+}
+
+func randoms[T float32 | float64](n int) []T {
+	random, values := rand.New(rand.NewPCG(1, uint64(n))), make([]T, n)
+	for j := range values {
+		values[j] = T(random.Float64())
+	}
+	return values
+}
+
+func TestFusedAndSerialAgree(t *testing.T) {
+	dear := mustFor("dear", "float& y", "for (int k = 0; k < 2; k++) y = -y;")
+	eachDevice(t, func(t *testing.T, d *device) {
+		run := d.load(fuse(axpy), fuse(total), finishing(emptyKernel(), total),
+			guarded(finishing(fuse(axpy, total), total)), fuse(dear, total), guarded(fuse(axpy)))
+		for _, n := range []int{0, 1, 1000, 4096, 70001, 300000} {
+			x, want := randoms[float32](n), randoms[float32](n)
+			y, fused, masked, exact := slices.Clone(want), slices.Clone(want), slices.Clone(want), 0.0
+			for j := range want {
+				want[j] += float32(0.3 * x[j])
+				exact += float64(want[j])
+			}
+			partials, sums := make([]float32, mostPartials), make([]float32, 4)
+			run[0](over(n, 1, float32(0.3), x, y)...)
+			blocks := run[1](over(n, 1, y, partials)...)
+			for _, guard := range []int32{0, 1} {
+				run[5](over(n, 1, float32(0.3), x, masked, []int32{guard})...)
+			}
+			next := make([]float32, mostPartials)
+			blocks = run[3](over(n, 1, float32(0.3), x, fused, next, partials, blocks, sums[0:1], []int32{1})...)
+			run[2](next, blocks, sums[1:2])
+			run[2](partials, run[4](over(n, 1, y, partials)...), sums[2:3])
+			if !slices.Equal(y, want) || !slices.Equal(fused, want) || !slices.Equal(masked, want) {
+				t.Errorf("n = %d: wrong elements", n)
+			}
+			if sums[1] != sums[0] || sums[2] != sums[0] || math.Abs(float64(sums[0])-exact) > 3e-7*exact {
+				t.Errorf("n = %d: sums %v, want all equal and near %v", n, sums[:3], exact)
+			}
+		}
+	})
+}
+
+func TestAxes(t *testing.T) {
+	place := mustFor("place", "int& y, const int* u, sum int64_t& s", "y = u[(iz*ny + iy)*nx + ix] + 7*iy + 100*iz; s += y;")
+	eachDevice(t, func(t *testing.T, d *device) {
+		run := d.load(fuse(place), finishing(emptyKernel(), place))
+		for _, size := range [][3]int32{{1, 300, 2}, {129, 67, 9}, {1000, 3, 1}} {
+			nx, ny, n := size[0], size[1], size[0]*size[1]*size[2]
+			y, u, want, sum := make([]int32, n), make([]int32, n), make([]int32, n), int64(0)
+			for j := range n {
+				u[j], want[j] = 3*j, 3*j+7*(j/nx%ny)+100*(j/nx/ny)
+				sum += int64(want[j])
+			}
+			partials, got := make([]int64, mostPartials), make([]int64, 1)
+			run[1](partials, run[0](int64(n), nx, ny, size[2], y, u, partials), got)
+			if !slices.Equal(y, want) || got[0] != sum {
+				t.Errorf("%v: wrong elements, or sum %d for %d", size, got[0], sum)
+			}
+		}
+	})
+}
+
+func TestHalves(t *testing.T) {
+	scale := mustFor("scale", "float a, half& y, half* v", "y *= a; v[i] *= a;")
+	eachDevice(t, func(t *testing.T, d *device) {
+		run := d.load(fuse(scale))[0]
+		for _, a := range []float32{1, 0.5, 1.5, 1.0004883} {
+			y := make([]float16.Float16, 1<<16)
+			for j := range y {
+				y[j] = float16.Float16(j)
+			}
+			v := slices.Clone(y)
+			run(over(len(y), 1, a, y, v)...)
+			for j, got := range y {
+				want := float16.Fromfloat32(a * float16.Float16(j).Float32())
+				if got != v[j] || got != want && !(got.IsNaN() && want.IsNaN()) {
+					t.Fatalf("%v * %#x: got %#x and %#x, want %#x", a, j, got.Bits(), v[j].Bits(), want.Bits())
+				}
+			}
+		}
+	})
+}
+
+func TestAliasesAtomicsAndChecks(t *testing.T) {
+	same := fuse(mustFor("same", "const float& x, float& y", "y = 2*x; { float x = 1; y += x; } y += TWICE;", withDefine("TWICE", "2*x")))
+	same.Steps[0].Args[0], same.Arrays[1].Load = same.Steps[0].Args[1], true
+	count := mustFor("count", "int shift, float* bins, int64_t* top", "atomic_add(bins + i/2 + shift, 1); atomic_max(&top[0], i);")
+	eachDevice(t, func(t *testing.T, d *device) {
+		run := d.load(same, checked(fuse(count)))
+		y := []float32{1}
+		if run[0](over(1, 1, []float32{}, y)...); y[0] != 9 {
+			t.Errorf("aliased elements gave %v, want 9", y[0])
+		}
+		for shift, want := range map[int32][]int64{0: {0, 0, 0, 0}, 3: {1, 1, 4, 4}} {
+			bins, top, report := make([]float32, 4), make([]int64, 4), make([]int64, 4)
+			run[1](over(4, 1, shift, bins, top, report)...)
+			if !slices.Equal(report, want) || bins[shift] != 2 || shift == 0 && top[0] != 3 {
+				t.Errorf("shift %d: bins %v, top %d, report %v", shift, bins, top[0], report)
+			}
+		}
+	})
+}
