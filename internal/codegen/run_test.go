@@ -104,8 +104,8 @@ func (d *device) mirror(slice any) (m driver.Memory, fetch func()) {
 	}
 }
 
-func over(nx, ny int, args ...any) []any {
-	return append([]any{int64(nx * ny), int32(nx), int32(ny), int32(1)}, args...)
+func over(n int, args ...any) []any {
+	return append([]any{int64(n), int32(n), int32(1), int32(1)}, args...)
 }
 
 func randoms[T float32 | float64](n int) []T {
@@ -129,15 +129,15 @@ func TestFusedAndSerialAgree(t *testing.T) {
 				exact += float64(want[j])
 			}
 			partials, sums := make([]float32, mostPartials), make([]float32, 4)
-			run[0](over(n, 1, float32(0.3), x, y)...)
-			blocks := run[1](over(n, 1, y, partials)...)
+			run[0](over(n, float32(0.3), x, y)...)
+			blocks := run[1](over(n, y, partials)...)
 			for _, guard := range []int32{0, 1} {
-				run[5](over(n, 1, float32(0.3), x, masked, []int32{guard})...)
+				run[5](over(n, float32(0.3), x, masked, []int32{guard})...)
 			}
 			next := make([]float32, mostPartials)
-			blocks = run[3](over(n, 1, float32(0.3), x, fused, next, partials, blocks, sums[0:1], []int32{1})...)
+			blocks = run[3](over(n, float32(0.3), x, fused, next, partials, blocks, sums[0:1], []int32{1})...)
 			run[2](next, blocks, sums[1:2])
-			run[2](partials, run[4](over(n, 1, y, partials)...), sums[2:3])
+			run[2](partials, run[4](over(n, y, partials)...), sums[2:3])
 			if !slices.Equal(y, want) || !slices.Equal(fused, want) || !slices.Equal(masked, want) {
 				t.Errorf("n = %d: wrong elements", n)
 			}
@@ -178,10 +178,10 @@ func TestHalves(t *testing.T) {
 				y[j] = float16.Float16(j)
 			}
 			v := slices.Clone(y)
-			run(over(len(y), 1, a, y, v)...)
+			run(over(len(y), a, y, v)...)
 			for j, got := range y {
 				want := float16.Fromfloat32(a * float16.Float16(j).Float32())
-				if got != v[j] || got != want && !(got.IsNaN() && want.IsNaN()) {
+				if got != v[j] || got.IsNaN() != want.IsNaN() || got != want && !want.IsNaN() {
 					t.Fatalf("%v * %#x: got %#x and %#x, want %#x", a, j, got.Bits(), v[j].Bits(), want.Bits())
 				}
 			}
@@ -196,12 +196,12 @@ func TestAliasesAtomicsAndChecks(t *testing.T) {
 	eachDevice(t, func(t *testing.T, d *device) {
 		run := d.load(same, checked(fuse(count)))
 		y := []float32{1}
-		if run[0](over(1, 1, []float32{}, y)...); y[0] != 9 {
+		if run[0](over(1, []float32{}, y)...); y[0] != 9 {
 			t.Errorf("aliased elements gave %v, want 9", y[0])
 		}
 		for shift, want := range map[int32][]int64{0: {0, 0, 0, 0}, 3: {1, 1, 4, 4}} {
 			bins, top, report := make([]float32, 4), make([]int64, 4), make([]int64, 4)
-			run[1](over(4, 1, shift, bins, top, report)...)
+			run[1](over(4, shift, bins, top, report)...)
 			if !slices.Equal(report, want) || bins[shift] != 2 || shift == 0 && top[0] != 3 {
 				t.Errorf("shift %d: bins %v, top %d, report %v", shift, bins, top[0], report)
 			}

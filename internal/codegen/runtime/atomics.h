@@ -17,7 +17,7 @@
 {{- $bits := 64}}{{if eq . "int32_t" "uint32_t" "float"}}{{$bits = 32}}{{end}}
 {{- $whole := not (eq . "float" "double")}}
 {{- template "begin type" .}}
-#if {{$bits}} == 32 || !defined(__OPENCL_VERSION__) || defined(cl_khr_int64_base_atomics)
+#if {{$bits}} == 32 || !defined(KF_OPENCL) || defined(cl_khr_int64_base_atomics)
 KF_FUNCTION {{.}} kf_atomic_{{$op}}_{{.}}(KF_GLOBAL {{.}}* p, {{.}} value) {
 {{- if and ($.Is "CUDA") (eq $op "add") (eq . "int64_t")}}
   return atomicAdd((uint64_t*)p, (uint64_t)value);

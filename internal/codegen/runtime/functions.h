@@ -1,6 +1,6 @@
 {{/* Math functions for each type. names.h gives them the names that users call. */ -}}
 {{define "begin type"}}{{if eq . "double"}}
-#if !defined(__OPENCL_VERSION__) || defined(cl_khr_fp64)
+#if !defined(KF_OPENCL) || defined(cl_khr_fp64)
 {{else}}
 #if 1
 {{end}}{{end}}
@@ -8,7 +8,7 @@
 {{if not (.Is "C")}}
 // A null pointer of the type to compute in picks one overload, where the
 // arguments alone would be ambiguous.
-#if defined(__OPENCL_VERSION__) && !defined(cl_khr_fp64)
+#if defined(KF_OPENCL) && !defined(cl_khr_fp64)
 #define KF_WIDEST float
 #else
 #define KF_WIDEST double

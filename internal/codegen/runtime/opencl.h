@@ -23,6 +23,7 @@
 #define KF_FUNCTION static __inline__ __attribute__((always_inline))
 #define KF_PARTS KF_FUNCTION
 #define KF_OVERLOAD KF_FUNCTION __attribute__((overloadable))
+#define KF_OPENCL
 #define KF_GLOBAL __global
 {{if .Generic -}}
 #define KF_CAST(type, pointer) ((type)(pointer))
