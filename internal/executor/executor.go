@@ -18,7 +18,7 @@ import (
 // Executor runs work on one device. Every method is safe from any goroutine.
 type Executor interface {
 	Info() ir.DeviceInfo
-	// Stats leaves Streams to the engine.
+	// Stats leaves Streams, and the buffers' share of BytesInUse, to the engine.
 	Stats() ir.Stats
 
 	// Alloc returns memory with any content.

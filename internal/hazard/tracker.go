@@ -41,6 +41,18 @@ type Conflict[T any] struct {
 	Lo, Hi int64
 }
 
+// Reason names the hazard. reads says whether the new use reads.
+func (c Conflict[T]) Reason(reads bool) string {
+	switch {
+	case !c.Wrote:
+		return "write after read"
+	case reads:
+		return "read after write"
+	default:
+		return "write after write"
+	}
+}
+
 // Conflicts visits what a use of the bytes from lo to hi must wait for: their
 // last writers and, if it writes, all their readers since.
 func (t *Tracker[T]) Conflicts(lo, hi int64, write bool, visit func(Conflict[T])) {

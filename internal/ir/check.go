@@ -9,6 +9,9 @@ import (
 // maxPoints keeps every product of a size and an element's bytes within int64.
 const maxPoints = 1 << 48
 
+// MaxReductions is the most reductions that one For kernel may have.
+const MaxReductions = 64
+
 // Check reports, as an *ArgumentError, the first thing wrong with the op's own
 // arguments. sig is the signature of a LaunchOp's kernel.
 func (op *Op) Check(b *Bindings, sig *Signature) error {
@@ -137,10 +140,13 @@ func (c checker) lengths() error {
 	if k.UsesAxes && max(size.X, size.Y, size.Z) > math.MaxInt32 {
 		return c.fail("", "axes that fit an int", size.String())
 	}
+	reductions := 0
 	for i := range k.Params {
 		p, want := &k.Params[i], size.Count()
 		if p.Kind.Reduces() {
-			want = 1
+			if want, reductions = 1, reductions+1; reductions > MaxReductions {
+				return c.fail(p.Name, fmt.Sprintf("at most %d reductions", MaxReductions), "more")
+			}
 		} else if p.Kind != ElementParam {
 			continue
 		}

@@ -158,7 +158,7 @@ func (p *planner) expandFor(steps []*step, op *ir.Op, kernel *ir.ForKernel, args
 
 // foldable reports whether every thread of some kernel may run s for itself.
 func (p *planner) foldable(s *step) bool {
-	if !p.has(ir.PassFold) || !s.kernel.Light || s.size.Count() != 1 || len(s.op.Uses) > 0 {
+	if !p.has(ir.PassFold) || p.AnySize || !s.kernel.Light || s.size.Count() != 1 || len(s.op.Uses) > 0 {
 		return false
 	}
 	for _, param := range s.kernel.Params {

@@ -27,17 +27,9 @@ func explain(e *ir.Explanation, nodes []Node, parent int) {
 	for i := range nodes {
 		n := &nodes[i]
 		indices[i] = len(e.Launches)
-		launch := ir.Launch{Kind: n.kindName(), Parent: parent, Lane: n.lane}
+		launch := ir.Launch{Kind: n.kindName(), Steps: n.Steps(), Parent: parent, Lane: n.lane}
 		if i > 0 {
 			launch.Note = n.group.why
-		}
-		for _, s := range n.group.steps {
-			switch {
-			case s.kind == codegen.FinishStep:
-				launch.Steps = append(launch.Steps, s.op.Name()+" (end of "+s.kernel.Params[s.reduction].Name+")")
-			case !s.hidden:
-				launch.Steps = append(launch.Steps, s.op.Name())
-			}
 		}
 		e.Launches = append(e.Launches, launch)
 		for _, d := range n.Deps {
@@ -45,6 +37,19 @@ func explain(e *ir.Explanation, nodes []Node, parent int) {
 		}
 		explain(e, n.Body, indices[i])
 	}
+}
+
+// Steps names the user's steps that the node runs.
+func (n *Node) Steps() (names []string) {
+	for _, s := range n.group.steps {
+		switch {
+		case s.kind == codegen.FinishStep:
+			names = append(names, s.op.Name()+" (end of "+s.kernel.Params[s.reduction].Name+")")
+		case !s.hidden:
+			names = append(names, s.op.Name())
+		}
+	}
+	return names
 }
 
 func (n *Node) kindName() string {

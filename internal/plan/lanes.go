@@ -32,7 +32,7 @@ func (p *planner) link(nodes []Node) {
 		for j := range n.touches {
 			t := &n.touches[j]
 			ts.of(t).Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[*Node]) {
-				deps = append(deps, Dep{indices[c.User], Reason(t.load, c.Wrote), ir.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
+				deps = append(deps, Dep{indices[c.User], c.Reason(t.load), ir.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
 			})
 		}
 		ts.record(n.touches, func(int) *Node { return n })
@@ -56,18 +56,6 @@ func (p *planner) link(nodes []Node) {
 		}
 		clocks[i][n.lane] = int32(i + 1)
 		n.Early = p.has(ir.PassEarly) && len(n.Deps) == 1 && p.early(n) && p.early(&nodes[n.Deps[0].Index])
-	}
-}
-
-// Reason names the hazard between a use and an earlier one, of which one writes.
-func Reason(reads, earlierWrote bool) string {
-	switch {
-	case !earlierWrote:
-		return "write after read"
-	case reads:
-		return "read after write"
-	default:
-		return "write after write"
 	}
 }
 

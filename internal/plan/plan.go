@@ -26,7 +26,7 @@ type Options struct {
 	MaxParamBytes int
 	// Conditionals says that the device runs loops and branches by itself.
 	Conditionals bool
-	// Checked adds bounds checks to For kernels. It needs Passes to be empty.
+	// Checked adds bounds checks to For kernels. It is for a plan of one step.
 	Checked bool
 	// Compiled describes the kernel of each LaunchOp.
 	Compiled func(*ir.Kernel) *Compiled
@@ -34,6 +34,8 @@ type Options struct {
 	// A step that had several points then is not taken for a one-element step now,
 	// so that a size that passes through 1 does not change the plan's shape.
 	First *ir.Bindings
+	// AnySize says that the plan is for all sizes, so no step has just one element.
+	AnySize bool
 }
 
 // Compiled is a kernel of a user's program.
@@ -51,7 +53,7 @@ type Mirror struct {
 }
 
 // Plan is a graph as the device runs it. It holds for all Bindings with the same
-// Key. A plan of one For step holds for any size that is as wide or narrow.
+// Key. With AnySize, a plan of one step holds for any size as wide or narrow.
 type Plan struct {
 	Nodes []Node
 	// Count is the number of nodes, those in bodies included.

@@ -11,7 +11,7 @@ const (
 	// Sharing memory orders its users, which costs more than a small temporary does.
 	minSharedBytes = 64 << 10
 	// Reductions take turns with this many places for their partial results.
-	partialPlaces = 64
+	partialPlaces = ir.MaxReductions
 	// A launch is aligned as an allocation is, and no two places share a cache line.
 	scratchAlign = 256
 )

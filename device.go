@@ -1,0 +1,173 @@
+package kernflow
+
+import (
+	"context"
+	"time"
+
+	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/local"
+	"github.com/kernflow/kernflow/internal/work"
+)
+
+// MaxUnfinished is how many unfinished ops a device has before Do holds its caller
+// back. A CUDA driver does the same at about a thousand launches on one stream.
+const MaxUnfinished = engine.MaxUnfinished
+
+// Device is an open GPU, or the processor.
+type Device struct{ work *work.Device }
+
+// DeviceInfo describes a device.
+//
+// Spec is what [Open] takes. Name and UUID identify the hardware, and one GPU has
+// one UUID under CUDA and OpenCL. Backend is "cuda", "opencl" or "cpu", and GPU is
+// false for a processor. Memory is in bytes. The other fields are Capability, Units
+// (multiprocessors or cores), MaxThreads, MaxSharedBytes, MaxParamBytes, Driver,
+// Compiler and Host.
+type DeviceInfo = ir.DeviceInfo
+
+// Capability is a CUDA compute capability or an OpenCL version, as Major and Minor.
+// Its AtLeast method compares the two as a pair.
+type Capability = ir.Capability
+
+// Stats counts what a device has done since it was opened.
+//
+// Compiles counts compiler runs, and DiskHits those that the disk cache saved.
+// GraphBuilds counts graphs built for a stream, and NodePatches the launches in
+// them that were later given new arguments. Streams counts the open streams, the
+// default one included. BytesInUse is the memory of open buffers and of graphs'
+// temporaries.
+type Stats = ir.Stats
+
+// Open opens a device. spec is "cuda", "opencl" or "cpu", with an index if need be,
+// as in "cuda:1". The empty spec means $KERNFLOW_DEVICE, or else the first of a
+// CUDA GPU, an OpenCL GPU and the cpu.
+func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	cfg := engine.Config{Passes: ir.AllPasses, Connect: func(spec string, cfg engine.Config) (executor.Executor, error) {
+		return local.Open(spec, local.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks})
+	}}
+	for _, opt := range opts {
+		opt(&cfg)
+	}
+	x, err := cfg.Connect(spec, cfg)
+	if err != nil {
+		return nil, err
+	}
+	d, err := engine.New(x)
+	if err != nil {
+		return nil, err
+	}
+	return &Device{work.NewDevice(d, cfg)}, nil
+}
+
+// Backend is what one kind of device offers on this machine.
+type Backend struct {
+	// Name is "cuda", "opencl" or "cpu".
+	Name    string
+	Devices []DeviceInfo
+	// Err says why there is no device, and how to get one.
+	Err error
+}
+
+// Backends looks for devices of each kind, and says why any kind has none.
+func Backends(ctx context.Context) ([]Backend, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var all []Backend
+	for _, b := range local.Backends() {
+		all = append(all, Backend(b))
+	}
+	return all, nil
+}
+
+// Devices lists the devices of this machine: CUDA, then OpenCL, then the cpu.
+func Devices(ctx context.Context) ([]DeviceInfo, error) {
+	backends, err := Backends(ctx)
+	var all []DeviceInfo
+	for _, b := range backends {
+		all = append(all, b.Devices...)
+	}
+	return all, err
+}
+
+// Do submits ops to the device's default stream. It takes their place in the order
+// and the value of every variable in one step, and does not wait for the device.
+//
+// For kernels compile in the background. A [Program]'s kernel is compiled inside
+// the first Do that needs it, because its signature decides its place in the order;
+// [Device.Build] does that ahead of time.
+func (d *Device) Do(ops ...Op) *Future { return d.do(d.work.Default, ops) }
+
+func (d *Device) do(s *engine.Stream, ops []Op) *Future {
+	var room [4]*work.Node
+	return (*Future)(d.work.Do(s, appendNodes(room[:0], ops)))
+}
+
+// Buildable is a *[Program], *[Kernel], *[ForKernel] or *[Graph].
+type Buildable interface{ addTo(*work.Builds) }
+
+// Build compiles items in the background, side by side, and small For kernels
+// together. It is optional, as Do builds what it needs.
+func (d *Device) Build(items ...Buildable) *Future {
+	var builds work.Builds
+	for _, item := range items {
+		item.addTo(&builds)
+	}
+	return (*Future)(d.work.Build(builds))
+}
+
+// Sync waits for all work submitted so far, on every stream, and returns the first
+// error that nobody has seen.
+func (d *Device) Sync(ctx context.Context) error { return d.work.Sync(ctx) }
+
+// Time runs ops once, apart from all other work, and returns how long they took by
+// the device's clock. It compiles them first, outside that time.
+func (d *Device) Time(ctx context.Context, ops ...Op) (time.Duration, error) {
+	all := Group("", ops...)
+	if err := d.work.Build(work.Builds{Nodes: []*work.Node{all.node()}}).Wait(ctx); err != nil {
+		return 0, err
+	}
+	start, end := NewEvent("start"), NewEvent("end")
+	if err := d.Do(Record(start), Await(start), all, Record(end)).Wait(ctx); err != nil {
+		return 0, err
+	}
+	return Elapsed(ctx, start, end)
+}
+
+// Info describes the device.
+func (d *Device) Info() DeviceInfo { return d.work.Executor.Info() }
+
+// Stats returns the device's counters.
+func (d *Device) Stats() Stats { return d.work.Stats() }
+
+// Close refuses new work, waits for the rest, frees all the device's memory, and
+// returns the first error that nobody has seen.
+func (d *Device) Close() error { return d.work.Close() }
+
+// Stream is a queue of work that can run beside the device's other streams. Order
+// between streams still follows from the data.
+type Stream struct {
+	device *Device
+	stream *engine.Stream
+}
+
+// NewStream opens another stream.
+func (d *Device) NewStream() (*Stream, error) {
+	s, err := d.work.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	return &Stream{d, s}, nil
+}
+
+// Do is [Device.Do] on this stream.
+func (s *Stream) Do(ops ...Op) *Future { return s.device.do(s.stream, ops) }
+
+// Close refuses new work and waits for the stream's own. Errors of that work stay
+// with its futures and with [Device.Sync].
+func (s *Stream) Close() error { return s.stream.Close() }

@@ -1,0 +1,129 @@
+package kernflow
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"unsafe"
+
+	"github.com/x448/float16"
+
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/work"
+)
+
+// Float16 is an IEEE 754 half-precision number: half in a For kernel.
+type Float16 struct{ bits uint16 }
+
+// NewFloat16 rounds x to the nearest Float16.
+func NewFloat16(x float32) Float16 { return Float16{float16.Fromfloat32(x).Bits()} }
+
+// Float32 returns h exactly.
+func (h Float16) Float32() float32 { return float16.Frombits(h.bits).Float32() }
+
+// String formats h as a float32.
+func (h Float16) String() string { return fmt.Sprint(h.Float32()) }
+
+// BFloat16 is a float32 with 8 bits of precision: __nv_bfloat16 in CUDA.
+type BFloat16 struct{ bits uint16 }
+
+// NewBFloat16 rounds x to the nearest BFloat16.
+func NewBFloat16(x float32) BFloat16 { return BFloat16{ir.BFloat16Bits(x)} }
+
+// Float32 returns h exactly.
+func (h BFloat16) Float32() float32 { return math.Float32frombits(uint32(h.bits) << 16) }
+
+// String formats h as a float32.
+func (h BFloat16) String() string { return fmt.Sprint(h.Float32()) }
+
+// typeOf returns the type that a device sees for t.
+func typeOf(t reflect.Type) (ir.Type, error) {
+	class := ir.Struct
+	switch kind := t.Kind(); {
+	case !plain(t) || t.Size() == 0 || t.Size() > math.MaxInt32:
+		return ir.Uint8, fmt.Errorf("%w: a device cannot hold a %v: use a number, or an array or struct of numbers", ErrUnsupported, t)
+	case t == reflect.TypeFor[BFloat16]():
+		class = ir.BFloat
+	case t == reflect.TypeFor[Float16]() || kind == reflect.Float32 || kind == reflect.Float64:
+		class = ir.Float
+	case kind >= reflect.Int && kind <= reflect.Int64:
+		class = ir.Int
+	case kind <= reflect.Uintptr:
+		class = ir.Uint
+	}
+	return ir.Type{Class: class, Size: int32(t.Size())}, nil
+}
+
+// plain reports whether t is made of numbers alone.
+func plain(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return plain(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !plain(field.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return t.Kind() >= reflect.Bool && t.Kind() <= reflect.Complex128
+	}
+}
+
+// scalar returns x as the argument of a kernel, or the zero Value if it cannot be one.
+func scalar(x any) ir.Value {
+	switch x := x.(type) {
+	case nil:
+		return ir.Value{}
+	case int:
+		return ir.IntValue(int64(x))
+	case int32:
+		return ir.Value{Kind: ir.NumberValue, Type: ir.Int32, Bits: uint64(uint32(x))}
+	case float32:
+		return ir.Value{Kind: ir.NumberValue, Type: ir.Float32, Bits: uint64(math.Float32bits(x))}
+	case float64:
+		return ir.Value{Kind: ir.NumberValue, Type: ir.Float64, Bits: math.Float64bits(x)}
+	}
+	t, err := typeOf(reflect.TypeOf(x))
+	if err != nil {
+		return ir.Value{}
+	}
+	held := reflect.New(reflect.TypeOf(x))
+	held.Elem().Set(reflect.ValueOf(x))
+	bytes := unsafe.Slice((*byte)(held.UnsafePointer()), t.Size)
+	if t.Class == ir.Struct {
+		return ir.Value{Kind: ir.StructValue, Type: t, Data: string(bytes)}
+	}
+	v := ir.Value{Kind: ir.NumberValue, Type: t}
+	for i, b := range bytes {
+		v.Bits |= uint64(b) << (8 * i)
+	}
+	return v
+}
+
+func sliceOf[T any](data []T) *work.Slice {
+	var element T
+	return sliceAt(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(element)))
+}
+
+// goMemory returns the memory of a Go slice or of what a pointer points to, or nil.
+func goMemory(x any) *work.Slice {
+	switch v := reflect.ValueOf(x); {
+	case v.Kind() == reflect.Slice:
+		return sliceAt(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		return sliceAt(v.UnsafePointer(), int(v.Type().Elem().Size()))
+	default:
+		return nil
+	}
+}
+
+// sliceAt relies on p having escaped to the heap, where Go never moves it.
+func sliceAt(p unsafe.Pointer, bytes int) *work.Slice {
+	return &work.Slice{Bytes: unsafe.Slice((*byte)(p), bytes), Address: int64(uintptr(p))}
+}
+
+func elementsOf[T any](bytes []byte, n int) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(bytes))), n)
+}

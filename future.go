@@ -1,0 +1,34 @@
+package kernflow
+
+import (
+	"context"
+
+	"github.com/kernflow/kernflow/internal/engine"
+)
+
+// Future is the result of submitted work. It may be ignored: its error then reaches
+// whoever reads what the work should have written, and [Device.Sync].
+type Future engine.Task
+
+func (f *Future) task() *engine.Task { return (*engine.Task)(f) }
+
+// Wait waits for the work and returns its errors. ctx ends the wait, not the work.
+func (f *Future) Wait(ctx context.Context) error { return f.task().Wait(ctx) }
+
+// Done returns a channel that is closed when the work has ended.
+func (f *Future) Done() <-chan struct{} { return f.task().Done() }
+
+// Ready reports whether the work has ended.
+func (f *Future) Ready() bool { return f.task().Ready() }
+
+// All returns a future for all of futures, which may be of different devices. It
+// passes over nil.
+func All(futures ...*Future) *Future {
+	var tasks []*engine.Task
+	for _, f := range futures {
+		if f != nil {
+			tasks = append(tasks, f.task())
+		}
+	}
+	return (*Future)(engine.Join(tasks...))
+}

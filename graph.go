@@ -1,0 +1,80 @@
+package kernflow
+
+import (
+	"context"
+
+	"github.com/kernflow/kernflow/internal/work"
+)
+
+// Graph is an [Op] that is planned once for each device, optimised, and replayed.
+// New values, addresses and sizes patch it; only a new shape rebuilds it, and the
+// last eight shapes are kept. Graphs nest.
+//
+// Steps that need the host cut a graph into pieces: [Host], [Upload], [Download],
+// events, [After] and copies between devices. The steps of one piece fail together.
+type Graph struct{ graph work.Graph }
+
+// NewGraph returns the graph of ops. It belongs to no device.
+func NewGraph(name string, ops ...Op) *Graph {
+	g := new(Graph)
+	g.graph.Init(name, nodesOf(ops...))
+	return g
+}
+
+func (g *Graph) node() *work.Node {
+	if g == nil {
+		return nil
+	}
+	return &g.graph.Node
+}
+
+func (g *Graph) addTo(b *work.Builds) { b.Nodes = append(b.Nodes, g.node()) }
+
+// With returns the graph with values for this launch only, which is how goroutines
+// share a graph. Other variables keep their own values.
+func (g *Graph) With(bindings ...Binding) Op {
+	detail := &work.Detail{Name: g.graph.Name, Graph: &g.graph, Bindings: make([]work.Binding, len(bindings))}
+	for i, b := range bindings {
+		detail.Bindings[i] = b.binding
+	}
+	return &op{Kind: work.GraphOp, Detail: detail}
+}
+
+// Serial returns the same ops, to be run one by one with no optimisation.
+func (g *Graph) Serial() Op {
+	return &op{Kind: work.GraphOp, Detail: &work.Detail{Name: g.graph.Name, Graph: &g.graph, Serial: true}}
+}
+
+// Explain returns the plan that d would run with the variables as they are now.
+func (g *Graph) Explain(ctx context.Context, d *Device) (*Plan, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	e, err := d.work.Explain(g.node())
+	if err != nil {
+		return nil, err
+	}
+	return newPlan(e), nil
+}
+
+// Verify runs the graph both optimised and serially, each time from a copy of the
+// data, and names the first step after which the bits differ. That finds a kernel
+// that races or touches memory that it does not declare. It leaves all memory as it
+// was, and so calls no [Host] step and makes no [Download].
+func (g *Graph) Verify(ctx context.Context, d *Device) error {
+	if err := d.work.CheckWait(ctx); err != nil {
+		return err
+	}
+	task, finding := d.work.Verify(g.node())
+	if err := task.Wait(ctx); err != nil {
+		return err
+	}
+	return *finding
+}
+
+// Close frees what the devices keep for the graph, once its launches have ended.
+// Later launches fail with [ErrClosed].
+func (g *Graph) Close() error {
+	g.graph.Close()
+	return nil
+}

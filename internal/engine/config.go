@@ -1,0 +1,16 @@
+package engine
+
+import (
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// Config is what the root package's options set.
+type Config struct {
+	CacheDir string
+	Checks   bool
+	Passes   ir.Passes
+	// Connect opens the executor: a device of this process, unless an option
+	// replaces it. It is given the other fields as all the options have left them.
+	Connect func(spec string, cfg Config) (executor.Executor, error)
+}

@@ -1,0 +1,123 @@
+package local
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/plan"
+)
+
+// A compiler has a large fixed cost for each run, so small kernels compile
+// together, up to this total cost; more than that compile side by side.
+const maxBatchCost, costPerKernel = 400, 8
+
+// A request is a generated kernel that its requester has to compile.
+type request struct {
+	source *codegen.Kernel
+	entry  *entry[*kernel]
+}
+
+type batch struct {
+	requests []request
+	family   *ir.ForKernel
+	cost     int
+}
+
+// generated returns the loaded form of each kernel. Without wait it returns nil
+// rather than compile.
+func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error) {
+	kernels := make([]*kernel, len(sources))
+	entries := make([]*entry[*kernel], len(sources))
+	var batches []*batch
+	var key []byte
+	for i, source := range sources {
+		key = source.AppendKey(key[:0])
+		if !wait {
+			var err error
+			if kernels[i], err = c.kernels.peek(key); kernels[i] == nil {
+				return nil, err
+			}
+			continue
+		}
+		var mine bool
+		if entries[i], mine = c.kernels.claim(key); mine {
+			batches = addRequest(batches, request{source, entries[i]})
+		}
+	}
+	if !wait {
+		return kernels, nil
+	}
+	c.compileAll(batches)
+	for i, e := range entries {
+		var err error
+		if kernels[i], err = e.wait(); err != nil {
+			return nil, err
+		}
+	}
+	return kernels, nil
+}
+
+func addRequest(batches []*batch, r request) []*batch {
+	own := batch{cost: costPerKernel, family: codegen.Copy(ir.Uint8)}
+	for _, s := range r.source.Steps {
+		if s.For != nil {
+			own.add(s.For, s.For.Cost)
+		}
+	}
+	i := slices.IndexFunc(batches, func(b *batch) bool {
+		return b.cost+own.cost <= maxBatchCost && plan.Compatible(b.family, own.family)
+	})
+	if i < 0 {
+		i, batches = len(batches), append(batches, &batch{family: own.family})
+	}
+	batches[i].add(own.family, own.cost)
+	batches[i].requests = append(batches[i].requests, r)
+	return batches
+}
+
+func (b *batch) add(k *ir.ForKernel, cost int) {
+	if b.cost += cost; b.family.Family == (ir.Key{}) {
+		b.family = k
+	}
+}
+
+func (c *code) compileAll(batches []*batch) {
+	var wg sync.WaitGroup
+	for i, b := range batches {
+		if i == len(batches)-1 {
+			c.compile(b.requests)
+		} else {
+			wg.Go(func() { c.compile(b.requests) })
+		}
+	}
+	wg.Wait()
+}
+
+func (c *code) compile(requests []request) {
+	sources := make([]*codegen.Kernel, len(requests))
+	for i, r := range requests {
+		sources[i] = r.source
+	}
+	program, signatures := c.target.Program(sources)
+	m, err := c.load(program)
+	if _, bad := errors.AsType[*ir.CompileError](err); bad && len(requests) > 1 {
+		// Others may be waiting for the good ones.
+		half := len(requests) / 2
+		c.compileAll([]*batch{{requests: requests[:half]}, {requests: requests[half:]}})
+		return
+	}
+	for i, r := range requests {
+		if err != nil {
+			c.kernels.complete(r.entry, nil, codegen.ExplainError(err))
+			continue
+		}
+		k, err := c.kernel(m, &signatures[i])
+		if err == nil {
+			k.geometry = c.target.Geometry(r.source)
+		}
+		c.kernels.complete(r.entry, k, err)
+	}
+}

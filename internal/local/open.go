@@ -1,0 +1,89 @@
+// Package local is the executor for a device of this process. It holds what all
+// back ends share: the memory pool, loaded modules, plans, and graphs that are
+// patched from launch to launch.
+//
+// It imports the back ends and the packages below them.
+package local
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/cpu"
+	"github.com/kernflow/kernflow/internal/cuda"
+	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/opencl"
+)
+
+// Config is how a device is opened.
+type Config struct {
+	// CacheDir is as for cache.Open.
+	CacheDir string
+	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
+	Checks bool
+}
+
+// Backend is what one kind of device offers on this machine.
+type Backend struct {
+	// Name is "cuda", "opencl" or "cpu".
+	Name    string
+	Devices []ir.DeviceInfo
+	// Err says why there is no device, and how to get one.
+	Err error
+}
+
+// names lists the back ends, best first.
+var names = []string{"cuda", "opencl", "cpu"}
+
+func backend(name string) driver.Backend {
+	return map[string]driver.Backend{"cuda": cuda.Backend, "opencl": opencl.Backend, "cpu": cpu.Backend}[name]
+}
+
+// Backends looks for devices of every kind.
+func Backends() []Backend {
+	var all []Backend
+	for _, name := range names {
+		devices, err := backend(name).Devices()
+		all = append(all, Backend{name, devices, err})
+	}
+	return all
+}
+
+// Open opens the device that spec names: "cuda", "opencl:1" and so on. The empty
+// spec means $KERNFLOW_DEVICE, or else the best device here.
+func Open(spec string, cfg Config) (*Executor, error) {
+	if spec == "" {
+		spec = os.Getenv("KERNFLOW_DEVICE")
+	}
+	if spec == "" {
+		var err error
+		if spec, err = best(); err != nil {
+			return nil, err
+		}
+	}
+	name, number, numbered := strings.Cut(spec, ":")
+	index, err := strconv.Atoi(number)
+	if !slices.Contains(names, name) || numbered && (err != nil || index < 0) {
+		return nil, fmt.Errorf(`%w: %q: want "cuda", "opencl" or "cpu", and an index if need be, as in "cuda:1"`, ir.ErrNoDevice, spec)
+	}
+	return New(backend(name), index, cfg)
+}
+
+// best passes over a back end only if it has no GPU, not if it is broken.
+func best() (string, error) {
+	for _, name := range names[:len(names)-1] {
+		devices, err := backend(name).Devices()
+		if err != nil && !errors.Is(err, ir.ErrNoDevice) {
+			return "", err
+		}
+		if i := slices.IndexFunc(devices, func(d ir.DeviceInfo) bool { return d.GPU }); i >= 0 {
+			return devices[i].Spec, nil
+		}
+	}
+	return names[len(names)-1], nil
+}

@@ -1,0 +1,196 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+type queue struct {
+	driver.Queue
+	x *Executor
+
+	// These belong to the goroutine in Submit. afterwards holds what to do once
+	// the work being submitted has ended.
+	launch     driver.Launch
+	direct     binder
+	scratch    ir.BufferID
+	afterwards []func()
+
+	// idle says that the last submission waited for the device.
+	idle atomic.Bool
+
+	mu sync.Mutex
+	// unfenced holds what to do when the next fence has passed.
+	unfenced []func()
+
+	arenasMu sync.Mutex
+	arenas   []*arena
+}
+
+// NewQueue implements executor.Executor.
+func (x *Executor) NewQueue() (executor.Queue, error) {
+	q, err := x.device.NewQueue()
+	if err != nil {
+		return nil, err
+	}
+	return &queue{Queue: q, x: x, direct: binder{x: x, bindings: &ir.Bindings{Shapes: make([]ir.Shape, 1)}}}, nil
+}
+
+func (q *queue) Submit(w *executor.Work) (err error) {
+	if q.idle.Load() {
+		q.idle.Store(false)
+	}
+	switch {
+	case w.Timing == executor.Untimed || w.Timing == executor.TimeSteps && w.Graph != nil:
+		err = q.run(w)
+	default:
+		err = q.timed(w, "", func() error { return q.run(w) })
+	}
+	if len(q.afterwards) > 0 {
+		q.mu.Lock()
+		q.unfenced, q.afterwards = append(q.unfenced, q.afterwards...), nil
+		q.mu.Unlock()
+	}
+	if err == nil && w.Timing == executor.Untimed && w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0 {
+		q.idle.Store(true)
+	}
+	return err
+}
+
+func (q *queue) run(w *executor.Work) error {
+	if q.x.checks != nil {
+		return q.runChecked(w)
+	}
+	return q.runPlain(w)
+}
+
+func (q *queue) runPlain(w *executor.Work) error {
+	switch r, planned := w.Prepared.(*runnable); {
+	case w.Graph != nil:
+		return q.runGraph(w, r)
+	case planned:
+		return q.runTemplate(w.Op, r)
+	case w.Op != nil:
+		return q.runCommand(w.Op)
+	case w.Transfer != nil:
+		return q.transfer(w.Transfer)
+	default:
+		return nil
+	}
+}
+
+func (q *queue) transfer(t *executor.Transfer) error {
+	switch p, err := q.x.memory.pointer(t.Device); {
+	case err != nil || t.Device.Len == 0:
+		return err
+	case t.Download:
+		return q.Download(t.Host[:t.Device.Len], p)
+	default:
+		return q.Upload(p, t.Host[:t.Device.Len])
+	}
+}
+
+// timed adds to w a span around the commands that run gives.
+func (q *queue) timed(w *executor.Work, name string, run func() error) error {
+	start, err := q.Stamp()
+	if err != nil {
+		return err
+	}
+	err = run()
+	end, endErr := q.Stamp()
+	q.afterwards = append(q.afterwards, func() {
+		span := executor.Span{Name: name}
+		var errs [2]error
+		span.Start, errs[0] = start.Time()
+		if endErr == nil {
+			span.End, errs[1] = end.Time()
+			w.Spans = append(w.Spans, span)
+		}
+		if w.Err == nil {
+			w.Err = errors.Join(errs[:]...)
+		}
+	})
+	return errors.Join(err, endErr)
+}
+
+func (q *queue) After(other executor.Queue) error {
+	q.idle.Store(false)
+	return q.Queue.After(other.(*queue).Queue)
+}
+
+// A fence is the driver's, or nil on an idle queue, with what to do behind it.
+type fence struct {
+	driver.Fence
+	then []func()
+}
+
+func (q *queue) Mark() (executor.Fence, error) {
+	q.mu.Lock()
+	f := fence{then: q.unfenced}
+	q.unfenced = nil
+	q.mu.Unlock()
+	if q.idle.Load() {
+		return &fence{then: f.then}, nil
+	}
+	var err error
+	if f.Fence, err = q.Queue.Mark(); err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.unfenced = append(f.then, q.unfenced...)
+		return nil, err
+	}
+	if f.then == nil {
+		return f.Fence, nil
+	}
+	return &fence{f.Fence, f.then}, nil
+}
+
+func (f *fence) Poll(spin bool) bool { return f.Fence == nil || f.Fence.Poll(spin) }
+
+func (f *fence) Wait() (err error) {
+	if f.Fence != nil {
+		err = f.Fence.Wait()
+	}
+	for _, then := range f.then {
+		then()
+	}
+	return err
+}
+
+func (q *queue) Native(fn func(stream uintptr, address func(ir.Range) (uintptr, error)) error) error {
+	native, ok := q.Queue.(driver.GraphQueue)
+	if !ok {
+		return fmt.Errorf("%w: native calls need a CUDA device, not %s", ir.ErrUnsupported, q.x.info.Spec)
+	}
+	q.idle.Store(false)
+	return native.Native(func(stream uintptr) error {
+		return fn(stream, func(r ir.Range) (uintptr, error) {
+			p, err := q.x.memory.pointer(r)
+			return address(p), err
+		})
+	})
+}
+
+func (q *queue) Close() error {
+	for _, then := range q.unfenced {
+		then()
+	}
+	q.x.graphsMu.Lock()
+	graphs := slices.Collect(maps.Values(q.x.graphs))
+	q.x.graphsMu.Unlock()
+	for _, g := range graphs {
+		g.release(func(other *queue) bool { return other == q })
+	}
+	if q.scratch != 0 {
+		q.x.memory.free(q.scratch)
+	}
+	return q.Queue.Close()
+}

@@ -1,0 +1,78 @@
+package work
+
+import (
+	"context"
+
+	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// Builds lists things to compile ahead of their first use.
+type Builds struct {
+	Programs []*ir.Program
+	Kernels  []*ir.Kernel
+	Fors     []*ir.ForKernel
+	Nodes    []*Node
+	Err      error
+}
+
+// Build compiles b's items side by side, and holds up no other work.
+func (d *Device) Build(b Builds) *engine.Task {
+	run := func(context.Context) error {
+		g, x := compilers(), d.Executor
+		if len(b.Fors) > 0 {
+			g.Go(func() error { return x.BuildFor(b.Fors) })
+		}
+		for _, p := range b.Programs {
+			g.Go(func() error {
+				_, err := x.Build(p)
+				return err
+			})
+		}
+		for _, k := range b.Kernels {
+			g.Go(func() error {
+				_, err := x.Load(k)
+				return err
+			})
+		}
+		for _, n := range b.Nodes {
+			g.Go(func() error { return d.buildNode(n) })
+		}
+		return g.Wait()
+	}
+	return d.submit(engine.Job{Name: "Build", Run: run, Err: b.Err, Aside: true}, false)
+}
+
+// buildNode prepares the work of n. Pieces with a variable that is not yet bound
+// are left to their first launch, as their kernels depend on what it will hold.
+func (d *Device) buildNode(n *Node) error {
+	c := d.newCall(d.Default)
+	defer c.end(nil)
+	c.gather([]*Node{n})
+	g := compilers()
+	eachUnit(c.units, func(u *unit) {
+		job := c.job(u)
+		g.Go(func() error {
+			switch {
+			case u.segment != nil && u.segment.err != nil:
+				return u.segment.err
+			case u.step.Failure != nil:
+				return u.step.Failure
+			case job.Err != nil || job.Run != nil:
+				return nil
+			}
+			_, err := d.Executor.Prepare(&executor.Work{Op: job.Work.Op, Graph: job.Work.Graph, Bindings: job.Work.Bindings}, true)
+			return err
+		})
+	})
+	return g.Wait()
+}
+
+func eachUnit(units []unit, visit func(*unit)) {
+	for i := range units {
+		visit(&units[i])
+		eachUnit(units[i].body, visit)
+		eachUnit(units[i].rest, visit)
+	}
+}

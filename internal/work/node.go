@@ -1,0 +1,165 @@
+// Package work turns what a user writes into jobs for the engine. It gives
+// variables their values, calls Dynamic functions, and cuts a graph into pieces
+// that need only the device and pieces that need the host.
+//
+// It imports packages engine, executor, hazard and ir.
+package work
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// Kind says what a Node does.
+type Kind uint8
+
+// The kinds of Node.
+const (
+	DeviceOp Kind = iota + 1 // Op; a loop or a branch has Body and Else
+	UploadOp                 // Operands are the memory and a *Slice
+	DownloadOp
+	HostOp
+	RecordOp
+	AwaitOp
+	GroupOp // Body, with Name, Uses and After applied to all of it
+	DynamicOp
+	GraphOp
+)
+
+// Node is an op as its user wrote it. It does not change once it is made.
+type Node struct {
+	Kind Kind
+	// Op is a DeviceOp without its Uses and its bodies. For other kinds only its
+	// Args are set.
+	Op ir.Op
+	// Operands has an entry for each of Op.Args, nil where that is the whole value.
+	Operands []Operand
+	// Err is what is wrong with the node, reported when it is run.
+	Err error
+	*Detail
+
+	// Room for the arguments of a usual launch saves two allocations.
+	values   [4]ir.Value
+	operands [4]Operand
+}
+
+// Detail holds what a plain launch does not need.
+type Detail struct {
+	Name       string
+	Body, Else []*Node
+	Uses       []Use
+	After      *engine.Task
+	Host       func(context.Context) error
+	Event      *engine.Event
+	Dynamic    func(*Reader) *Node
+	// Capture is called with the memory of each of its pointers.
+	Capture func(stream uintptr, capturing bool, pointer func(Operand) (uintptr, error)) error
+
+	Graph    *Graph
+	Bindings []Binding
+	Serial   bool
+
+	// evaluated is the last result of Dynamic.
+	evaluated atomic.Pointer[evaluation]
+}
+
+// Operand is a *Buffer, *Var, *Temp or *Slice.
+type Operand interface{ operand() }
+
+// Use is an operand that is no argument.
+type Use struct {
+	Operand
+	ReadOnly bool
+}
+
+// Buffer is a range of an allocation.
+type Buffer struct {
+	Value ir.Value
+	*Owner
+}
+
+// Owner is shared by all views of an allocation. Tasks do not refer to it, so it
+// becomes garbage when the user can no longer reach the memory.
+type Owner struct{ Memory *engine.Allocation }
+
+// Temp is scratch memory.
+type Temp struct {
+	Type  ir.Type
+	Bytes int64
+	Err   error
+	leases
+}
+
+// Slice is a Go slice, as bytes.
+type Slice struct {
+	Bytes   []byte
+	Address int64
+}
+
+func (*Buffer) operand() {}
+func (*Var) operand()    {}
+func (*Temp) operand()   {}
+func (*Slice) operand()  {}
+
+// NewNode returns a node with room for n arguments.
+func NewNode(kind Kind, n int) *Node {
+	node := &Node{Kind: kind}
+	if n <= len(node.values) {
+		node.Op.Args, node.Operands = node.values[:n], node.operands[:n]
+	} else {
+		node.Op.Args, node.Operands = make([]ir.Value, n), make([]Operand, n)
+	}
+	return node
+}
+
+// Set gives argument i an operand.
+func (n *Node) Set(i int, o Operand) {
+	n.Operands[i] = o
+	if b, ok := o.(*Buffer); ok {
+		readOnly := n.Op.Args[i].ReadOnly
+		n.Op.Args[i] = b.Value
+		n.Op.Args[i].ReadOnly = readOnly
+	}
+}
+
+// Controls reports whether the node is a loop or a branch.
+func (n *Node) Controls() bool { return n.Kind == DeviceOp && n.Op.Kind >= ir.RepeatOp }
+
+// Label is the node's own name.
+func (n *Node) Label() string {
+	switch n.Kind {
+	case DeviceOp:
+		if n.Op.Kind == ir.CaptureOp {
+			return n.Name
+		}
+		return n.Op.Name()
+	case UploadOp:
+		return "upload"
+	case DownloadOp:
+		return "download"
+	case RecordOp:
+		return "record " + n.Event.Name
+	case AwaitOp:
+		return "await " + n.Event.Name
+	default:
+		return n.Name
+	}
+}
+
+func (b *Buffer) use(access ir.Access) engine.Use {
+	return engine.Use{Memory: b.Memory, Lo: b.Value.Off, Hi: b.Value.End(), Access: access}
+}
+
+func (s *Slice) use(access ir.Access) engine.Use {
+	return engine.Use{Lo: s.Address, Hi: s.Address + int64(len(s.Bytes)), Access: access}
+}
+
+func (u Use) access() ir.Access {
+	if u.ReadOnly {
+		return ir.Read
+	}
+	return ir.ReadWrite
+}

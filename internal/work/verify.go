@@ -1,0 +1,167 @@
+package work
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// Verify returns a task that runs each segment of n both optimised and with no
+// optimisation, from the same data, and fails if the results differ. It keeps the
+// memory to itself meanwhile, and leaves it as it was. Of the other pieces it runs
+// those that change only device memory, and it runs each loop around them once.
+func (d *Device) Verify(n *Node) (task *engine.Task, finding *error) {
+	c := d.newCall(d.Default)
+	defer func() { c.end(task) }()
+	c.gather([]*Node{n})
+	v := &verifier{device: d, sequence: engine.Sequence{Stream: d.Default}}
+	var jobs []engine.Job
+	var uses []engine.Use
+	finding = new(error)
+	eachUnit(c.units, func(u *unit) {
+		job := c.job(u)
+		if *finding == nil {
+			*finding = job.Err
+		}
+		if u.segment != nil || u.step.Kind == UploadOp || u.step.Kind == DeviceOp && !u.step.Controls() {
+			job.Uses = slices.Clone(job.Uses)
+			jobs, uses = append(jobs, job), append(uses, job.Uses...)
+		}
+	})
+	if *finding != nil {
+		return engine.Failed(nil), finding
+	}
+	// Its error goes around the task, which would spoil the memory if it failed.
+	run := func(context.Context) error {
+		var err error
+		*finding, err = v.run(jobs, uses)
+		return err
+	}
+	// Memory that is spoiled must stay so, and so cannot be verified on.
+	claimed := slices.Clone(uses)
+	for i := range claimed {
+		claimed[i].Access |= ir.Read
+	}
+	c.jobs = append(c.jobs, engine.Job{Name: "Verify", Run: run, Uses: merge(claimed)})
+	return d.Default.Submit(&engine.Batch{Jobs: c.jobs}), finding
+}
+
+type verifier struct {
+	device   *Device
+	sequence engine.Sequence
+}
+
+// An image is a copy, on the host, of the memory that some uses write.
+type image struct {
+	uses []engine.Use
+	data [][]byte
+}
+
+func rangeOf(u engine.Use) ir.Range {
+	return ir.Range{Buffer: u.Memory.ID, Off: u.Lo, Len: u.Hi - u.Lo}
+}
+
+func save(uses []engine.Use) (*image, error) {
+	im := &image{uses: slices.DeleteFunc(merge(uses), func(u engine.Use) bool { return u.Memory == nil || u.Access != ir.Write })}
+	for _, u := range im.uses {
+		data := make([]byte, u.Hi-u.Lo)
+		if err := u.Memory.Device.Executor.Read(data, rangeOf(u)); err != nil {
+			return nil, err
+		}
+		im.data = append(im.data, data)
+	}
+	return im, nil
+}
+
+func (im *image) restore() error {
+	for i, u := range im.uses {
+		if err := u.Memory.Device.Executor.Write(rangeOf(u), im.data[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run returns what it found, and apart from that any failure to restore the memory.
+func (v *verifier) run(jobs []engine.Job, uses []engine.Use) (finding, lost error) {
+	original, err := save(uses)
+	if err != nil {
+		return err, nil
+	}
+	for _, job := range jobs {
+		if job.Work.Graph != nil {
+			finding = v.segment(job)
+		} else {
+			finding = v.do(engine.Job{Name: job.Name, Work: job.Work, Run: job.Run})
+		}
+		if finding != nil {
+			break
+		}
+	}
+	return finding, original.restore()
+}
+
+func (v *verifier) do(job engine.Job) error {
+	q := v.sequence
+	return errors.Join(q.Do(job), q.Wait())
+}
+
+func (v *verifier) segment(job engine.Job) error {
+	before, err := save(job.Uses)
+	if err != nil {
+		return err
+	}
+	ops := job.Work.Graph.Ops
+	difference, err := v.compare(job, ops, before)
+	if err != nil || difference == "" {
+		return err
+	}
+	first := sort.Search(len(ops)-1, func(i int) bool {
+		found, _ := v.compare(job, ops[:i+1], before)
+		if found != "" {
+			difference = found
+		}
+		return found != ""
+	})
+	return fmt.Errorf("kernflow: after step %s the optimised and the serial run differ %s: the step, or one before it, "+
+		"races or touches memory that it does not declare", ops[first].Name(), difference)
+}
+
+// compare runs ops both ways from before, and says where the results first differ.
+func (v *verifier) compare(job engine.Job, ops []ir.Op, before *image) (string, error) {
+	var results [2]*image
+	for i, passes := range []ir.Passes{job.Work.Graph.Passes, 0} {
+		graph := &ir.Graph{Name: job.Name, Ops: ops, Passes: passes}
+		// The second launch of a graph is the first to run as a native one.
+		var err error
+		for launch := 0; launch < 2-i && err == nil; launch++ {
+			if err = before.restore(); err == nil {
+				err = v.do(engine.Job{Name: job.Name, Work: executor.Work{Graph: graph, Bindings: job.Work.Bindings}})
+			}
+		}
+		v.device.Executor.Release(graph)
+		if err != nil {
+			return "", err
+		}
+		if results[i], err = save(job.Uses); err != nil {
+			return "", err
+		}
+	}
+	for i, u := range results[0].uses {
+		if a, b := results[0].data[i], results[1].data[i]; !bytes.Equal(a, b) {
+			at := 0
+			for a[at] == b[at] {
+				at++
+			}
+			return fmt.Sprintf("at byte %d of %s", u.Lo+int64(at), u.Memory.Name()), nil
+		}
+	}
+	return "", nil
+}
