@@ -1,0 +1,121 @@
+// Package conformance is the one suite that every kind of device must pass,
+// local or remote. It judges a device by the public API alone.
+//
+// It imports the root package and its own package random. Only tests import it.
+package conformance
+
+import (
+	"context"
+	"flag"
+	"path"
+	"reflect"
+	"runtime"
+	"testing"
+	"time"
+
+	kf "github.com/kernflow/kernflow"
+)
+
+var patience = flag.Duration("patience", 2*time.Minute, "how long one conformance check may take before it counts as hung")
+
+// Settings is what the suite varies between the devices that it opens.
+type Settings struct {
+	Checks bool
+	Passes kf.Passes
+}
+
+// Options returns the settings as options of kernflow.Open.
+func (s Settings) Options() []kf.Option {
+	options := []kf.Option{kf.WithPasses(s.Passes)}
+	if s.Checks {
+		options = append(options, kf.WithChecks())
+	}
+	return options
+}
+
+// Opener opens the device under test once more. The suite closes what it opens.
+// All its devices should share one disk cache, or the suite is much slower.
+type Opener func(ctx context.Context, s Settings) (*kf.Device, error)
+
+// A check is one test. It fails by panicking, as failf and must do.
+type check func(*rig)
+
+// A topic is a list of checks. Those that fail an op, hold work back or read
+// Stats get a device of their own; the others share one, and its kernels.
+type topic struct {
+	name          string
+	shared, alone []check
+}
+
+// Run runs the whole suite as parallel subtests of t.
+func Run(t *testing.T, open Opener) {
+	shared := openFor(t, open, Settings{Passes: kf.AllPasses})
+	for _, topic := range []topic{
+		buffers, forKernels, reductions, programKernels, ordering, failures, badInput, variables,
+		graphs, loops, hostSteps, twoDevices, stats, inspection, runtimeChecks, process,
+	} {
+		t.Run(topic.name, func(t *testing.T) {
+			t.Parallel()
+			for _, c := range topic.shared {
+				c.start(t, open, shared)
+			}
+			for _, c := range topic.alone {
+				c.start(t, open, nil)
+			}
+		})
+	}
+	t.Run("random", func(t *testing.T) {
+		t.Parallel()
+		runRandom(t, open, shared)
+	})
+}
+
+// start runs c as a subtest with its function's name, on dev or on a new device.
+func (c check) start(t *testing.T, open Opener, dev *kf.Device) {
+	name := path.Ext(runtime.FuncForPC(reflect.ValueOf(c).Pointer()).Name())[1:]
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		supervise(t, func(ctx context.Context) {
+			r := &rig{ctx: ctx, opener: open, dev: dev}
+			defer r.cleanUp()
+			if dev == nil {
+				r.dev = r.open(Settings{Passes: kf.AllPasses})
+			}
+			c(r)
+		})
+	})
+}
+
+// openFor opens a device that lives as long as t.
+func openFor(t *testing.T, open Opener, s Settings) *kf.Device {
+	t.Helper()
+	dev, err := open(t.Context(), s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { supervise(t, func(context.Context) { ok(dev.Close()) }) })
+	return dev
+}
+
+// supervise runs fn on a goroutine of its own, so that neither a panic nor a
+// call that never returns takes other tests with it.
+func supervise(t *testing.T, fn func(context.Context)) {
+	t.Helper()
+	const grace = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), *patience)
+	defer cancel()
+	ended := make(chan *verdict, 1)
+	go func() { ended <- catch(func() { fn(ctx) }) }()
+	select {
+	case v := <-ended:
+		switch {
+		case v == nil:
+		case v.skipped:
+			t.Skip(v.message)
+		default:
+			t.Error(v.message)
+		}
+	case <-time.After(*patience + grace):
+		t.Errorf("hung for %v in a call that takes no context", *patience)
+	}
+}

@@ -1,0 +1,2 @@
+#include "sibling.h"
+#define BASE (SIBLING + 2)

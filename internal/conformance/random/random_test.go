@@ -1,0 +1,49 @@
+package random
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+)
+
+func walk(steps []*step, visit func(*step)) {
+	for _, s := range steps {
+		visit(s)
+		walk(s.body, visit)
+		walk(s.otherwise, visit)
+	}
+}
+
+func TestProgramsCoverEveryKindAndKernel(t *testing.T) {
+	kinds, kernels := map[kind]bool{}, map[*kernel]bool{}
+	for shape := range uint64(200) {
+		for _, steps := range New(shape, 0, "cuda").graphs {
+			walk(steps, func(s *step) { kinds[s.kind], kernels[s.kernel] = true, true })
+		}
+	}
+	for k := range branch + 1 {
+		if !kinds[k] {
+			t.Errorf("no step is of kind %d", k)
+		}
+	}
+	for _, k := range slices.Concat(wordKernels, floatKernels, conditionKernels, []*kernel{mirror}) {
+		if !kernels[k] {
+			t.Errorf("no step runs %s", k.name)
+		}
+	}
+}
+
+func TestSeedsRepeat(t *testing.T) {
+	for seed := range uint64(100) {
+		p, q := New(seed/2, seed, "opencl"), New(seed/2, seed, "opencl")
+		if p.String() != q.String() {
+			t.Fatalf("seed %d gave two programs:\n%v\n%v", seed, p, q)
+		}
+		first, second := p.Interpret(), q.Interpret()
+		for i, r := range p.regions {
+			if !reflect.DeepEqual(first.memory[r].Interface(), second.memory[q.regions[i]].Interface()) {
+				t.Fatalf("seed %d gave two results in %s:\n%v", seed, r.name, p)
+			}
+		}
+	}
+}
