@@ -80,7 +80,8 @@ func (s *scratch) acquire(temp *ir.Value, share bool) {
 				best = i
 			}
 		}
-		id, s.free = s.free[best], slices.Delete(s.free, best, best+1)
+		id = s.free[best]
+		s.free = slices.Delete(s.free, best, best+1)
 	} else {
 		id = s.newBlock()
 	}
