@@ -16,7 +16,11 @@ type definition struct {
 }
 
 // spelling is a parameter as the source has it.
-type spelling struct{ name, ctype string }
+type spelling struct {
+	name, ctype string
+	// stars counts what ctype leaves out: each *, & and [].
+	stars int
+}
 
 var (
 	// attributes are followed by parentheses that hold no parameters.
@@ -25,10 +29,16 @@ var (
 	typeWords  = []string{"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
 )
 
-// definitions returns the functions at namespace scope.
-func definitions(source string) []definition {
+// declarations is what a source seems to have at namespace scope.
+type declarations struct {
+	functions []definition
+	// constants holds the qualified names of const variables.
+	constants map[string]bool
+}
+
+func declarationsOf(source string) declarations {
 	code, markers := codeOf(source)
-	var found []definition
+	found := declarations{constants: map[string]bool{}}
 	var scopes []string // each is "" or ends in ::
 	start := 0
 	for i := 0; i < len(code); i++ {
@@ -39,14 +49,12 @@ func definitions(source string) []definition {
 				scopes = append(scopes, name)
 				break
 			}
-			if d, ok := parseHead(head, markers); ok {
-				d.name, d.body = strings.Join(scopes, "")+d.name, code[i].at+1
-				found = append(found, d)
-			}
+			found.add(strings.Join(scopes, ""), head, markers, code[i].at+1)
 			i = closing(code, i)
 		case "}":
 			scopes = scopes[:max(0, len(scopes)-1)]
 		case ";":
+			found.add(strings.Join(scopes, ""), head, markers, 0)
 		default:
 			continue
 		}
@@ -55,22 +63,52 @@ func definitions(source string) []definition {
 	return found
 }
 
-// codeOf returns the tokens outside directives, and the words that make a
-// function a kernel: __global__ and the macros that hold it.
-func codeOf(source string) (code []token, markers map[string]bool) {
-	directives := outlineOf(source).directives
-	markers = map[string]bool{"__global__": true}
-	for _, d := range directives {
-		if macro, text := leadingWord(d.arg); d.name == "define" && !strings.HasPrefix(text, "(") && strings.Contains(text, "__global__") {
-			markers[macro] = true
-		}
+// add notes what head declares. body is 0 unless a brace follows it.
+func (ds *declarations) add(scope string, head []token, markers map[string]bool, body int) {
+	if name, constant := parseVariable(head); name != "" {
+		// Under another condition the same name may be a variable.
+		before, seen := ds.constants[scope+name]
+		ds.constants[scope+name] = constant && (before || !seen)
+	} else if d, ok := parseHead(head, markers); ok && body > 0 {
+		d.name, d.body = scope+d.name, body
+		ds.functions = append(ds.functions, d)
 	}
-	for t := range tokens(source) {
-		for len(directives) > 0 && directives[0].end <= t.at {
-			directives = directives[1:]
+}
+
+// parseVariable recognises a run of words, perhaps with [] or = after it.
+func parseVariable(head []token) (name string, constant bool) {
+	for _, t := range head {
+		switch {
+		case t.text == "=" || t.text == "[":
+			return name, constant
+		case t.kind != wordToken && t.text != "::":
+			return "", false
 		}
-		if !t.blank() && (len(directives) == 0 || t.at < directives[0].start) {
-			code = append(code, t)
+		name, constant = t.text, constant || t.text == "const" || t.text == "constexpr"
+	}
+	return name, constant
+}
+
+// codeOf returns the tokens outside directives and #if 0, and the words that
+// make a function a kernel: __global__ and the macros that hold it.
+func codeOf(source string) (code []token, markers map[string]bool) {
+	markers = map[string]bool{"__global__": true}
+	directives := outlineOf(source).directives
+	at, hidden := 0, 0 // hidden counts the conditions that are open since an #if 0.
+	for _, d := range append(directives, directive{start: len(source), end: len(source)}) {
+		for t := range tokens(source[at:d.start]) {
+			if t.at += at; !t.blank() && hidden == 0 {
+				code = append(code, t)
+			}
+		}
+		at = d.end
+		switch macro, text := leadingWord(d.arg); {
+		case d.opens() && (hidden > 0 || d.arg == "0"):
+			hidden++
+		case hidden > 0 && d.name == "endif" || hidden == 1 && d.branches():
+			hidden--
+		case d.name == "define" && !strings.HasPrefix(text, "(") && strings.Contains(text, "__global__"):
+			markers[macro] = true
 		}
 	}
 	return code, markers
@@ -100,7 +138,7 @@ func parseHead(head []token, markers map[string]bool) (definition, bool) {
 			i = last
 		}
 	}
-	if open == 0 || !isIdentifier(head[open-1].text) {
+	if open == 0 || end == len(head) || !isIdentifier(head[open-1].text) {
 		return definition{}, false
 	}
 	first := open - 1
@@ -137,6 +175,12 @@ func parseParams(list []token) []spelling {
 }
 
 func parseParam(param []token) spelling {
+	stars := 0
+	for _, t := range param {
+		if t.text == "*" || t.text == "&" || t.text == "[" {
+			stars++
+		}
+	}
 	for _, end := range []string{"=", "["} {
 		if i := indexOf(param, end); i >= 0 {
 			param = param[:i]
@@ -148,9 +192,9 @@ func parseParam(param []token) spelling {
 	case n >= 4 && param[n-3].text == "(" && param[n-1].text == ")": // float (*rows)[4]
 		return spelling{name: param[n-2].text}
 	case n >= 2 && isIdentifier(param[n-1].text) && param[n-2].text != "::" && !slices.Contains(typeWords, param[n-1].text):
-		return spelling{param[n-1].text, spell(param[:n-1])}
+		return spelling{param[n-1].text, spell(param[:n-1]), stars}
 	default:
-		return spelling{ctype: spell(param)}
+		return spelling{"", spell(param), stars}
 	}
 }
 

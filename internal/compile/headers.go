@@ -25,31 +25,45 @@ func embedded(name string) string {
 	return string(text)
 }
 
-// nvrtcHeaders returns, by name, the standard headers that NVRTC lacks.
-var nvrtcHeaders = sync.OnceValue(func() map[string]string {
-	headers := map[string]string{implicitHeader: embedded("implicit.h"), "algorithm": embedded("algorithm")}
+// standardHeaders returns, by name, the headers of C and C++ that compilers at
+// run time lack.
+func standardHeaders() map[string]string {
+	headers := map[string]string{"algorithm": embedded("algorithm")}
 	for file, aliases := range map[string]string{
 		"float.h":  "cfloat",
 		"limits.h": "climits",
 		"math.h":   "cmath",
 		"stdint.h": "cstdint inttypes.h cinttypes",
-		"stddef.h": "cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring assert.h cassert time.h ctime " +
-			"stdbool.h initializer_list new",
+		"stddef.h": "cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring assert.h cassert time.h ctime stdbool.h",
 	} {
 		headers[file] = embedded(file)
 		for alias := range strings.FieldsSeq(aliases) {
 			headers[alias] = "#include <" + file + ">\n"
 		}
 	}
+	return headers
+}
+
+// nvrtcHeaders adds those that libcu++ stands in for, and those whose contents
+// are built in.
+var nvrtcHeaders = sync.OnceValue(func() map[string]string {
+	headers := standardHeaders()
+	headers[implicitHeader], headers["initializer_list"], headers["new"] = embedded("implicit.h"), "\n", "\n"
 	for name := range strings.FieldsSeq("array atomic bit complex concepts functional limits optional ratio span tuple type_traits utility") {
 		headers[name] = fmt.Sprintf("#include <cuda/std/%s>\nnamespace std { using namespace ::cuda::std; }\n", name)
 	}
 	return headers
 })
 
+// hipHeaders adds those whose contents are built in.
+var hipHeaders = sync.OnceValue(func() map[string]string {
+	headers := standardHeaders()
+	headers["hip/hip_runtime.h"], headers["hip/hip_fp16.h"] = "\n", "\n"
+	return headers
+})
+
 // needsImplicit reports whether the errors are about a name that nvcc would have
-// declared. Such names are not always declared, because source written for
-// NVRTC often declares them itself.
+// declared.
 func needsImplicit(diagnostics []ir.Diagnostic) bool {
 	implicit := regexp.MustCompile(`identifier "(INFINITY|NAN|HUGE_VALF?|M_\w+|CHAR_BIT|[A-Z]+_(MIN|MAX)|offsetof|uint|ushort|ulong)" is undefined|namespace "std" has no member`)
 	return slices.ContainsFunc(diagnostics, func(d ir.Diagnostic) bool { return implicit.MatchString(d.Message) })

@@ -6,9 +6,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"sync"
+	"unsafe"
 
+	"github.com/kernflow/kernflow/internal/dl"
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
@@ -21,7 +22,7 @@ var hipSearch = search{
 
 type hiprtc struct {
 	id   Identity
-	load func() (*rtc, error)
+	load func() (*hipLibraries, error)
 }
 
 // HIPRTC returns the compiler from HIP to a code object for a target such as
@@ -45,18 +46,17 @@ var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
 			if !exists(library) {
 				continue
 			}
-			// The compiler itself is in comgr.
 			files, _ := filepath.Glob(filepath.Join(folder, "libamd_comgr.so.?"))
-			details := []string{fileIdentity(library)}
-			for _, file := range files {
-				details = append(details, fileIdentity(file))
+			if files == nil {
+				continue
 			}
+			comgr := files[len(files)-1]
 			return hiprtc{
 				id: Identity{
 					Name:   "hiprtc " + cmp.Or(versionAfter(realPath(library)), strconv.Itoa(major)),
-					Detail: strings.Join(details, "; "),
+					Detail: fileIdentity(library) + "; " + fileIdentity(comgr),
 				},
-				load: sync.OnceValues(func() (*rtc, error) { return loadRTC("hiprtc", "Code", append(files, library)...) }),
+				load: sync.OnceValues(func() (*hipLibraries, error) { return loadHIP(comgr, library) }),
 			}, nil
 		}
 	}
@@ -75,10 +75,42 @@ func (c *hiprtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build(lib, job{
-		source: source,
-		// hiprtc has the contents of these built in, but not their names.
-		headers: map[string]string{"hip/hip_runtime.h": "\n", "hip/hip_fp16.h": "\n"},
-		options: append([]string{"--offload-arch=" + c.id.Target}, given...),
-	}, p.Generated, kernels)
+	if !lib.knows(c.id.Target) {
+		return nil, fmt.Errorf("%w: %s does not know the target %s", ir.ErrUnsupported, c.id.Name, c.id.Target)
+	}
+	options := append([]string{"--offload-arch=" + c.id.Target}, given...)
+	return buildProbed(lib.rtc, job{name: "kernflow.hip", source: source, headers: hipHeaders(), options: options}, kernels)
+}
+
+// hipLibraries binds hiprtc, and comgr, which is the compiler behind it.
+type hipLibraries struct {
+	*rtc
+	isaMetadata, destroyMetadata dl.Func
+}
+
+func loadHIP(comgr, library string) (*hipLibraries, error) {
+	r, err := loadRTC("hiprtc", "Code", comgr, library)
+	if err != nil {
+		return nil, err
+	}
+	h := &hipLibraries{rtc: r}
+	lib, err := dl.Open(comgr)
+	if err == nil {
+		err = lib.Bind(map[string]*dl.Func{"amd_comgr_get_isa_metadata": &h.isaMetadata, "amd_comgr_destroy_metadata": &h.destroyMetadata})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ir.ErrUnsupported, err)
+	}
+	return h, nil
+}
+
+// knows is asked first because hiprtc aborts the process on an unknown target.
+func (h *hipLibraries) knows(target string) bool {
+	var node uintptr
+	isa := dl.CString("amdgcn-amd-amdhsa--" + target)
+	if int32(h.isaMetadata.Call(uintptr(unsafe.Pointer(isa)), uintptr(unsafe.Pointer(&node)))) != 0 {
+		return false
+	}
+	h.destroyMetadata.Call(node)
+	return true
 }

@@ -3,6 +3,7 @@ package compile
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,11 @@ import (
 
 // oldestInCUDA13 is the oldest GPU that CUDA 13 compiles for.
 const oldestInCUDA13 = 75
+
+// nowhere is a folder that cannot exist. NVRTC looks for headers beside the
+// source, by default in the working directory, and --no-source-include would also
+// keep the toolkit's headers from finding theirs.
+const nowhere = "/dev/null/"
 
 type nvrtc struct {
 	*toolkit
@@ -70,11 +76,16 @@ func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := job{source: source, headers: nvrtcHeaders(), options: c.options(arch, given)}
-	b, err := build(lib, j, p.Generated, kernels)
-	if failure, ok := errors.AsType[*ir.CompileError](err); ok && !p.Generated && needsImplicit(failure.Diagnostics) {
-		j.source = "#include <" + implicitHeader + ">\n" + source
-		b, err = build(lib, j, p.Generated, kernels)
+	j := job{name: nowhere + path.Base(p.Name), source: source, headers: nvrtcHeaders(), options: c.options(arch, given)}
+	if c.arch >= 90 {
+		j.reservedShared = 1024
+	}
+	var b *Binary
+	if p.Generated {
+		b, err = buildGenerated(lib, j)
+	} else {
+		early := arch == c.target && slices.Contains(earlyArchs, c.arch) && !hasSetting(p, ir.DebugSetting)
+		b, err = buildLikeNVCC(lib, j, kernels, early)
 	}
 	if failure, ok := errors.AsType[*ir.CompileError](err); ok {
 		adviseOnHeaders(failure.Diagnostics)
@@ -86,6 +97,38 @@ func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
 		})
 	}
 	return b, err
+}
+
+// buildLikeNVCC makes up for what NVRTC lacks, but only when the errors call for
+// it: the names of implicit.h clash with source that declares them itself, and
+// -default-device gives every plain constant a place in memory.
+func buildLikeNVCC(lib *rtc, j job, kernels []string, early bool) (*Binary, error) {
+	prefix := ""
+	for {
+		attempt := j
+		if early {
+			attempt.source, attempt.waits = withWaits(j.source)
+		}
+		attempt.source = prefix + attempt.source
+		b, err := buildProbed(lib, attempt, kernels)
+		failure, ok := errors.AsType[*ir.CompileError](err)
+		switch {
+		case !ok:
+			return b, err
+		case prefix == "" && needsImplicit(failure.Diagnostics):
+			prefix = "#include <" + implicitHeader + ">\n"
+		case !hasOption(j.options, "default-device") && strings.Contains(failure.Log, "-default-device"):
+			j.options = append(j.options, "-default-device")
+		case attempt.waits:
+			early = false
+		default:
+			return nil, err
+		}
+	}
+}
+
+func hasOption(options []string, name string) bool {
+	return slices.ContainsFunc(options, func(option string) bool { return strings.TrimLeft(option, "-") == name })
 }
 
 // architecture returns the target, or else the newest virtual one before it.
@@ -103,17 +146,7 @@ func (c *nvrtc) architecture(supported []int32) (string, error) {
 
 func (c *nvrtc) options(arch string, given []string) []string {
 	options := []string{"--gpu-architecture=" + arch}
-	// Without the first, NVRTC finds headers in the working directory. The second
-	// lets kernels call the plain constexpr functions of shared headers.
-	for _, spellings := range [][]string{
-		{"--no-source-include", "-no-source-include"},
-		{"--device-as-default-execution-space", "-default-device", "-device-as-default-execution-space"},
-	} {
-		if !slices.ContainsFunc(given, func(option string) bool { return slices.Contains(spellings, option) }) {
-			options = append(options, spellings[0])
-		}
-	}
-	if c.major >= 13 {
+	if c.major >= 13 && !hasOption(given, "no-cache") {
 		// Its own cache would start the driver, and repeat the work of ours.
 		options = append(options, "--no-cache")
 	}

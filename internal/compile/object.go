@@ -25,13 +25,21 @@ type resources struct {
 	registers, sharedBytes int
 	// offsets is by a parameter's position. It may be empty.
 	offsets map[int]int32
+	// code is the machine code, in a cubin.
+	code []byte
 }
 
 func readObject(out output) (*object, error) {
 	if out.code == nil {
 		return readPTX(out.ptx), nil
 	}
-	f, err := elf.NewFile(bytes.NewReader(out.code))
+	// CUDA 12 keeps its own version where debug/elf insists on ELF's.
+	const versionAt = 20
+	code := slices.Clone(out.code)
+	if len(code) > versionAt {
+		code[versionAt] = byte(elf.EV_CURRENT)
+	}
+	f, err := elf.NewFile(bytes.NewReader(code))
 	var symbols []elf.Symbol
 	if err == nil {
 		symbols, err = f.Symbols()
@@ -84,18 +92,24 @@ func (o *object) readCubin(f *elf.File, symbols []elf.Symbol) {
 		if r := o.kernels[strings.TrimPrefix(section.Name, ".nv.shared.")]; r != nil {
 			r.sharedBytes = int(section.Size)
 		}
-		if !strings.HasPrefix(section.Name, ".nv.info") {
-			continue
+		if r := o.kernels[strings.TrimPrefix(section.Name, ".text.")]; r != nil {
+			r.code, _ = section.Data()
 		}
-		r, le := o.kernels[strings.TrimPrefix(section.Name, ".nv.info.")], binary.LittleEndian
-		for attribute, value := range cubinAttributes(section) {
-			// Symbols leaves out the symbol of index 0.
-			if i := int(le.Uint32(value)) - 1; attribute == eiattrRegCount && 0 <= i && i < len(symbols) && o.kernels[symbols[i].Name] != nil {
-				o.kernels[symbols[i].Name].registers = int(le.Uint32(value[4:]))
-			}
-			if r != nil && (attribute == eiattrKParamInfo || attribute == eiattrKParamInfoV2) {
-				r.offsets[int(le.Uint16(value[4:]))] = int32(le.Uint16(value[6:]))
-			}
+		if strings.HasPrefix(section.Name, ".nv.info") {
+			o.readAttributes(section, symbols)
+		}
+	}
+}
+
+func (o *object) readAttributes(section *elf.Section, symbols []elf.Symbol) {
+	r, le := o.kernels[strings.TrimPrefix(section.Name, ".nv.info.")], binary.LittleEndian
+	for attribute, value := range cubinAttributes(section) {
+		i := int(le.Uint32(value)) - 1 // debug/elf leaves out the first symbol.
+		switch {
+		case attribute == eiattrRegCount && 0 <= i && i < len(symbols) && o.kernels[symbols[i].Name] != nil:
+			o.kernels[symbols[i].Name].registers = int(le.Uint32(value[4:]))
+		case r != nil && (attribute == eiattrKParamInfo || attribute == eiattrKParamInfoV2):
+			r.offsets[int(le.Uint16(value[4:]))] = int32(le.Uint16(value[6:]))
 		}
 	}
 }

@@ -13,16 +13,17 @@ import (
 // names the first.
 const probeFile = "kernflow-kernels"
 
-// build compiles C++. Unless it is generated, it also learns the signatures.
-func build(lib *rtc, j job, generated bool, kernels []string) (*Binary, error) {
-	if generated {
-		out, err := lib.run(j)
-		if err != nil {
-			return nil, err
-		}
-		return binaryOf(out)
+func buildGenerated(lib *rtc, j job) (*Binary, error) {
+	out, err := lib.run(j)
+	if err != nil {
+		return nil, err
 	}
-	p := prober{lib: lib, job: j, defined: definitions(j.source), tried: map[string]bool{}}
+	return binaryOf(out)
+}
+
+// buildProbed compiles C++, and learns the signatures of its kernels.
+func buildProbed(lib *rtc, j job, kernels []string) (*Binary, error) {
+	p := prober{lib: lib, job: j, declarations: declarationsOf(j.source), tried: map[string]bool{}}
 	for _, name := range kernels {
 		if !isKernelName(name) {
 			return nil, p.unknown(name)
@@ -30,7 +31,7 @@ func build(lib *rtc, j job, generated bool, kernels []string) (*Binary, error) {
 		p.add(name)
 	}
 	p.required = len(p.names)
-	for _, d := range p.defined {
+	for _, d := range p.functions {
 		if d.kernel && !d.template {
 			p.add(d.name)
 		}
@@ -58,9 +59,9 @@ func isKernelName(name string) bool {
 // prober has the compiler describe kernels, which takes their names. It guesses
 // those from the source, and compiles again only if it guessed wrong.
 type prober struct {
-	lib     *rtc
-	job     job
-	defined []definition
+	lib *rtc
+	job job
+	declarations
 	// names holds first the required names, then the guesses.
 	names    []string
 	required int
@@ -77,7 +78,7 @@ func (p *prober) build() (*Binary, error) {
 	for {
 		out, err := p.run(p.names)
 		if failure, ok := errors.AsType[*ir.CompileError](err); ok {
-			if err = p.recover(failure); err == nil {
+			if err = p.dropGuesses(failure); err == nil {
 				continue
 			}
 		}
@@ -118,9 +119,9 @@ func isOurs(d ir.Diagnostic) bool {
 	return d.File == "__nv_name_map" || hasAnyPrefix(d.File, probeFile, "kernflow-probe")
 }
 
-// recover drops the guesses that may have caused a failure. If there are none,
+// dropGuesses drops the guesses that may have caused a failure. If there are none,
 // it returns what the user should see.
-func (p *prober) recover(failure *ir.CompileError) error {
+func (p *prober) dropGuesses(failure *ir.CompileError) error {
 	blamed, ours, theirs := map[int]bool{}, false, false
 	for _, d := range failure.Diagnostics {
 		if d.Severity == "error" {
@@ -136,12 +137,14 @@ func (p *prober) recover(failure *ir.CompileError) error {
 		if _, err := p.run(nil); err != nil {
 			return err
 		}
-		failure.Diagnostics = slices.DeleteFunc(failure.Diagnostics, isOurs)
-		return failure
+		if len(p.names) == p.required {
+			failure.Diagnostics = slices.DeleteFunc(failure.Diagnostics, isOurs)
+			return failure
+		}
 	}
 	kept := slices.Clone(p.names[:p.required])
 	for i, name := range p.names {
-		if i < p.required && blamed[i] {
+		if i < p.required && blamed[i] && !theirs {
 			return p.unknown(name)
 		} else if i >= p.required && !blamed[i] {
 			kept = append(kept, name)
@@ -174,16 +177,15 @@ func (p *prober) unknown(name string) error {
 	if slices.Contains(overloaded, name) {
 		return nameError(fmt.Sprintf("several kernels are named %s; give each a name of its own", name))
 	}
-	for _, d := range p.defined {
+	for _, d := range p.functions {
 		if d.kernel && d.template {
 			names = append(names, d.name+"<...>")
 		}
 	}
-	return UnknownKernel(name, append(names, overloaded...))
+	return unknownKernel(name, append(names, overloaded...))
 }
 
-// UnknownKernel returns the error for a name that is not among a program's kernels.
-func UnknownKernel(name string, kernels []string) *ir.CompileError {
+func unknownKernel(name string, kernels []string) *ir.CompileError {
 	list := "no kernels"
 	if len(kernels) > 0 {
 		list = strings.Join(slices.Compact(slices.Sorted(slices.Values(kernels))), ", ")

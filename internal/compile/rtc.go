@@ -64,10 +64,14 @@ func loadRTC(prefix, code string, libraries ...string) (*rtc, error) {
 
 // job is the input of one run of a compiler.
 type job struct {
-	source  string
-	headers map[string]string
-	options []string
-	kernels []string
+	name, source string
+	headers      map[string]string
+	options      []string
+	kernels      []string
+	// waits says that withWaits has been through the source.
+	waits bool
+	// reservedShared is what the binary adds to a kernel's shared memory.
+	reservedShared int
 }
 
 // output is what one run made. symbols has one entry for each kernel of the job.
@@ -91,7 +95,7 @@ func (r *rtc) runUnguarded(j job) (output, error) {
 	}
 	var program uintptr
 	if err := r.check(r.create.Call(uintptr(unsafe.Pointer(&program)),
-		uintptr(unsafe.Pointer(dl.CString(j.source))), uintptr(unsafe.Pointer(dl.CString("kernflow-source"))),
+		uintptr(unsafe.Pointer(dl.CString(j.source))), uintptr(unsafe.Pointer(dl.CString(j.name))),
 		uintptr(len(names)), uintptr(unsafe.Pointer(dl.CStrings(texts))), uintptr(unsafe.Pointer(dl.CStrings(names))),
 	)); err != nil {
 		return output{}, err
@@ -106,7 +110,7 @@ func (r *rtc) runUnguarded(j job) (output, error) {
 		}
 	}
 	result := r.compile.Call(program, uintptr(len(j.options)), uintptr(unsafe.Pointer(dl.CStrings(j.options))))
-	out := output{log: strings.TrimRight(string(r.log.from(program)), "\x00")}
+	out := output{log: strings.ReplaceAll(strings.TrimRight(string(r.log.from(program)), "\x00"), nowhere, "")}
 	if int32(result) == rtcCompilation || int32(result) == rtcInvalidOption {
 		return output{}, compileError(out.log)
 	}

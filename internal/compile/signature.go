@@ -47,10 +47,13 @@ func (p *prober) describe(out output, o *object) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.Globals = o.globals
+	for _, g := range o.globals {
+		g.Const = g.Const || p.constants[g.Name]
+		b.Globals = append(b.Globals, g)
+	}
 	reports := parseReports(cmp.Or(out.ptx, string(out.code)))
 	byName := map[string][]definition{}
-	for _, d := range p.defined {
+	for _, d := range p.functions {
 		byName[d.name] = append(byName[d.name], d)
 	}
 	for i, name := range p.names {
@@ -60,7 +63,9 @@ func (p *prober) describe(out output, o *object) (*Binary, error) {
 		} else if used == nil {
 			continue
 		}
-		sig := ir.Signature{Name: name, Symbol: out.symbols[i], Registers: used.registers, SharedBytes: used.sharedBytes}
+		sig := ir.Signature{Name: name, Symbol: out.symbols[i], Registers: used.registers}
+		sig.SharedBytes = max(0, used.sharedBytes-p.job.reservedShared)
+		sig.Early = p.job.waits && waitsFirst(used.code)
 		if !layOut(&sig, i, reports, used.offsets) {
 			return nil, fmt.Errorf("%w: with these flags the compiler does not tell the parameters of %s", ir.ErrUnsupported, name)
 		}
@@ -105,7 +110,8 @@ func nameParams(params []ir.Param, candidates []definition, instance bool) {
 			if agreed.name != d.params[i].name {
 				agreed.name = ""
 			}
-			if agreed.ctype != d.params[i].ctype || instance && params[i].Type.Class != ir.Struct {
+			plain := d.params[i].stars == 0 && params[i].Kind == ir.ScalarParam || d.params[i].stars == 1
+			if agreed.ctype != d.params[i].ctype || !plain || instance && params[i].Type.Class != ir.Struct {
 				agreed.ctype = ""
 			}
 		}

@@ -1,4 +1,4 @@
-// NVRTC itself declares the functions.
+// The compiler itself declares the functions.
 #pragma once
 
 #pragma nv_diagnostic push

@@ -1,7 +1,9 @@
-// NVRTC itself declares size_t, NULL, printf, malloc, memcpy, assert and clock.
+// The compiler itself declares size_t, NULL, printf, malloc, memcpy, assert and clock.
 #pragma once
 
-#ifndef offsetof
+#if defined(__clang__) && !defined(offsetof)
+#define offsetof __builtin_offsetof
+#elif !defined(offsetof)
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #endif
 
