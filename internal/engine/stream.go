@@ -19,9 +19,11 @@ type Stream struct {
 	id    int
 
 	// tasks holds, in order, the tasks after the first retired. Those up to issued
-	// have been given to the queue.
-	tasks           []*Task
-	issued, retired atomic.Uint64
+	// have been given to the queue, and those up to passed are behind a fence that
+	// has been waited for.
+	tasks          []*Task
+	retired        uint64
+	issued, passed atomic.Uint64
 	// wanted is the last task whose end the watcher waits for.
 	wanted                     uint64
 	draining, kicked, watching bool
@@ -40,21 +42,6 @@ type Stream struct {
 	fences           []fence
 	marked           uint64
 }
-
-// A fence follows the task seq. Without Fence it stands for the failure to make one.
-type fence struct {
-	executor.Fence
-	seq uint64
-	err error
-}
-
-const (
-	// Most futures are never waited for, so a stream gets a fence only when somebody
-	// waits, after a graph, and once in this many tasks.
-	fenceInterval = 256
-	// A stream looks at its oldest fences once it has this many.
-	maxIdleFences = 8
-)
 
 var errStreamClosed = fmt.Errorf("%w stream", ir.ErrClosed)
 
@@ -102,7 +89,7 @@ func (s *Stream) release() {
 	s.Device.notify()
 }
 
-func (s *Stream) last() uint64 { return s.retired.Load() + uint64(len(s.tasks)) }
+func (s *Stream) last() uint64 { return s.retired + uint64(len(s.tasks)) }
 
 func (s *Stream) enqueue(t *Task) {
 	s.tasks = append(s.tasks, t)
@@ -133,7 +120,7 @@ func (s *Stream) drain(seq uint64, mayBlock bool) {
 	s.draining = true
 	s.users++
 	for next := s.issued.Load() + 1; next <= min(seq, s.last()); next++ {
-		t := s.tasks[next-s.retired.Load()-1]
+		t := s.tasks[next-s.retired-1]
 		if t.work.Blocks && !mayBlock {
 			break
 		}
@@ -160,7 +147,8 @@ func (s *Stream) issue(t *Task) {
 	s.heavy = heavy
 	var err error
 	for _, other := range others {
-		if err == nil {
+		// Without a fence here, t could end only after the other stream's later work.
+		if other.mark(other.issued.Load()); err == nil {
 			err = s.Queue.After(other.Queue)
 		}
 	}
@@ -203,107 +191,4 @@ func (s *Stream) othersBefore(t *Task) (others []*Stream) {
 		}
 	}
 	return others
-}
-
-// mark makes sure that a fence follows the issued task seq, and returns how many
-// fences the stream has.
-func (s *Stream) mark(seq uint64) int {
-	s.markMu.Lock()
-	defer s.markMu.Unlock()
-	if s.marked < seq && s.retired.Load() < seq {
-		f := fence{seq: s.issued.Load()}
-		f.Fence, f.err = s.Queue.Mark()
-		s.fences, s.marked = append(s.fences, f), f.seq
-	}
-	return len(s.fences)
-}
-
-// patience says how long to wait for a fence.
-type patience uint8
-
-const (
-	poll patience = iota
-	spin
-	block
-)
-
-// settle retires the tasks up to the issued task seq, as far as it can with this
-// much patience. It gives way to any goroutine that is already at it.
-func (s *Stream) settle(seq uint64, p patience) {
-	for more := true; more && s.retired.Load() < seq && s.settleMu.TryLock(); s.settleMu.Unlock() {
-		s.mark(seq)
-		more = s.passFence(p)
-	}
-}
-
-// passFence retires the tasks before the first fence, and reports whether it could.
-func (s *Stream) passFence(p patience) bool {
-	s.markMu.Lock()
-	if len(s.fences) == 0 {
-		s.markMu.Unlock()
-		return false
-	}
-	f := s.fences[0]
-	s.markMu.Unlock()
-	if f.err == nil {
-		if p != block && !f.Poll(p == spin) {
-			return false
-		}
-		f.err = f.Wait()
-	}
-	s.markMu.Lock()
-	s.fences = slices.Delete(s.fences, 0, 1)
-	s.markMu.Unlock()
-	mu.Lock()
-	defer mu.Unlock()
-	s.retire(f.seq, f.err)
-	return true
-}
-
-// retire ends the tasks up to seq, whose work is over.
-func (s *Stream) retire(seq uint64, err error) {
-	var shared *failure
-	for s.retired.Load() < seq {
-		t := s.tasks[0]
-		if s.tasks[0] = nil; len(s.tasks) == 1 {
-			s.tasks = s.tasks[:0]
-		} else {
-			s.tasks = s.tasks[1:]
-		}
-		s.retired.Add(1)
-		// A fence cannot tell which task failed, so all share one failure.
-		if t.inherit(); err != nil && t.failure == nil {
-			if shared == nil {
-				shared = &failure{err: err}
-			}
-			t.failure = shared
-		}
-		t.finish()
-	}
-}
-
-// want has a goroutine watch the stream until the issued task seq has ended.
-func (s *Stream) want(seq uint64) {
-	s.wanted = max(s.wanted, seq)
-	if s.watching || s.retired.Load() >= s.wanted {
-		return
-	}
-	s.watching = true
-	s.users++
-	go func() {
-		mu.Lock()
-		defer mu.Unlock()
-		for seq := s.wanted; s.retired.Load() < seq; seq = s.wanted {
-			mu.Unlock()
-			s.settleMu.Lock()
-			if s.retired.Load() < seq {
-				s.mark(seq)
-				s.passFence(block)
-			}
-			s.settleMu.Unlock()
-			mu.Lock()
-		}
-		s.watching = false
-		s.release()
-	}()
 }

@@ -50,6 +50,8 @@ type extras struct {
 	followers, waiters []*Task
 	// foreign holds the tasks on other streams that it comes after.
 	foreign []*Task
+	// stalled holds the streams that cannot retire their next task before this ends.
+	stalled []*Stream
 	// others holds the other devices whose memory it touches.
 	others []*Device
 	trace  *Trace
@@ -342,11 +344,6 @@ func Protect(name string, fn func() error) (err error) {
 // finish ends a task whose work is over.
 func (t *Task) finish() {
 	s, x := t.stream, t.extras
-	if x != nil {
-		for _, other := range x.foreign {
-			other.stream.retire(other.seq, nil)
-		}
-	}
 	t.inherit()
 	t.fail(t.work.Err)
 	if t.failure != nil && !t.inherited && !t.inner {
@@ -377,7 +374,10 @@ func (t *Task) finish() {
 	for _, waiter := range x.waiters {
 		waiter.unblock()
 	}
-	x.waiters, x.foreign, x.others, x.trace = nil, nil, nil, nil
+	for _, other := range x.stalled {
+		other.retire()
+	}
+	x.waiters, x.foreign, x.stalled, x.others, x.trace = nil, nil, nil, nil, nil
 	if t.failure == nil {
 		x.run = nil
 	}
