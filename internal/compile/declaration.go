@@ -32,13 +32,19 @@ var (
 // declarations is what a source seems to have at namespace scope.
 type declarations struct {
 	functions []definition
-	// constants holds the qualified names of const variables.
-	constants map[string]bool
+	// variables is by qualified name.
+	variables map[string]variable
+	// macros holds the text of each macro, of all its definitions together.
+	macros map[string]string
 }
 
+// variable says whether a variable is const, and whether its declaration places
+// it on the device.
+type variable struct{ constant, placed bool }
+
 func declarationsOf(source string) declarations {
-	code, markers := codeOf(source)
-	found := declarations{constants: map[string]bool{}}
+	code, macros := codeOf(source)
+	found := declarations{variables: map[string]variable{}, macros: macros}
 	var scopes []string // each is "" or ends in ::
 	start := 0
 	for i := 0; i < len(code); i++ {
@@ -49,12 +55,12 @@ func declarationsOf(source string) declarations {
 				scopes = append(scopes, name)
 				break
 			}
-			found.add(strings.Join(scopes, ""), head, markers, code[i].at+1)
+			found.add(strings.Join(scopes, ""), head, code[i].at+1)
 			i = closing(code, i)
 		case "}":
 			scopes = scopes[:max(0, len(scopes)-1)]
 		case ";":
-			found.add(strings.Join(scopes, ""), head, markers, 0)
+			found.add(strings.Join(scopes, ""), head, 0)
 		default:
 			continue
 		}
@@ -64,15 +70,23 @@ func declarationsOf(source string) declarations {
 }
 
 // add notes what head declares. body is 0 unless a brace follows it.
-func (ds *declarations) add(scope string, head []token, markers map[string]bool, body int) {
+func (ds *declarations) add(scope string, head []token, body int) {
 	if name, constant := parseVariable(head); name != "" {
-		// Under another condition the same name may be a variable.
-		before, seen := ds.constants[scope+name]
-		ds.constants[scope+name] = constant && (before || !seen)
-	} else if d, ok := parseHead(head, markers); ok && body > 0 {
-		d.name, d.body = scope+d.name, body
+		// Other conditions may declare the same name otherwise.
+		before, seen := ds.variables[scope+name]
+		ds.variables[scope+name] = variable{
+			constant: constant && (before.constant || !seen),
+			placed:   before.placed || ds.says(head, "__device__") || ds.says(head, "__constant__"),
+		}
+	} else if d, ok := parseHead(head); ok && body > 0 {
+		d.name, d.body, d.kernel = scope+d.name, body, ds.says(head, "__global__")
 		ds.functions = append(ds.functions, d)
 	}
+}
+
+// says reports whether head has the word, or a macro that holds it.
+func (ds *declarations) says(head []token, word string) bool {
+	return slices.ContainsFunc(head, func(t token) bool { return t.text == word || strings.Contains(ds.macros[t.text], word) })
 }
 
 // parseVariable recognises a run of words, perhaps with [] or = after it.
@@ -89,10 +103,10 @@ func parseVariable(head []token) (name string, constant bool) {
 	return name, constant
 }
 
-// codeOf returns the tokens outside directives and #if 0, and the words that
-// make a function a kernel: __global__ and the macros that hold it.
-func codeOf(source string) (code []token, markers map[string]bool) {
-	markers = map[string]bool{"__global__": true}
+// codeOf returns the tokens outside directives and #if 0, and the macros that
+// take no arguments.
+func codeOf(source string) (code []token, macros map[string]string) {
+	macros = map[string]string{}
 	directives := outlineOf(source).directives
 	at, hidden := 0, 0 // hidden counts the conditions that are open since an #if 0.
 	for _, d := range append(directives, directive{start: len(source), end: len(source)}) {
@@ -107,11 +121,11 @@ func codeOf(source string) (code []token, markers map[string]bool) {
 			hidden++
 		case hidden > 0 && d.name == "endif" || hidden == 1 && d.branches():
 			hidden--
-		case d.name == "define" && !strings.HasPrefix(text, "(") && strings.Contains(text, "__global__"):
-			markers[macro] = true
+		case d.name == "define" && !strings.HasPrefix(text, "("):
+			macros[macro] += text
 		}
 	}
-	return code, markers
+	return code, macros
 }
 
 // scopeName recognises what precedes the brace of a namespace or of extern "C".
@@ -127,7 +141,7 @@ func scopeName(head []token) (string, bool) {
 }
 
 // parseHead reads what precedes the brace of a function.
-func parseHead(head []token, markers map[string]bool) (definition, bool) {
+func parseHead(head []token) (definition, bool) {
 	open, end := 0, 0
 	for i := 1; i < len(head); i++ {
 		if head[i].text == "(" {
@@ -147,7 +161,6 @@ func parseHead(head []token, markers map[string]bool) (definition, bool) {
 	}
 	return definition{
 		name:     spell(head[first:open]),
-		kernel:   slices.ContainsFunc(head, func(t token) bool { return markers[t.text] }),
 		template: indexOf(head, "template") >= 0,
 		params:   parseParams(head[open+1 : end]),
 	}, true

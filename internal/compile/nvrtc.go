@@ -90,18 +90,22 @@ func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
 	if failure, ok := errors.AsType[*ir.CompileError](err); ok {
 		adviseOnHeaders(failure.Diagnostics)
 	}
-	if err == nil && arch != c.target {
+	if err != nil {
+		return nil, err
+	}
+	b.Warnings = slices.DeleteFunc(b.Warnings, func(d ir.Diagnostic) bool { return hasAnyPrefix(d.File, c.includes...) })
+	if arch != c.target {
 		b.Warnings = append(b.Warnings, ir.Diagnostic{
 			Severity: "warning",
 			Message:  fmt.Sprintf("NVRTC %s does not know %s, so this is PTX for %s, which the driver compiles", c.version, c.target, arch),
 		})
 	}
-	return b, err
+	return b, nil
 }
 
 // buildLikeNVCC makes up for what NVRTC lacks, but only when the errors call for
-// it: the names of implicit.h clash with source that declares them itself, and
-// -default-device gives every plain constant a place in memory.
+// it, so that source which compiles as it is always does: the names of implicit.h
+// clash with source that declares them itself.
 func buildLikeNVCC(lib *rtc, j job, kernels []string, early bool) (*Binary, error) {
 	prefix := ""
 	for {

@@ -48,8 +48,11 @@ func (p *prober) describe(out output, o *object) (*Binary, error) {
 		return nil, err
 	}
 	for _, g := range o.globals {
-		g.Const = g.Const || p.constants[g.Name]
-		b.Globals = append(b.Globals, g)
+		// NVRTC gives even a plain constant a place in memory.
+		if v := p.variables[g.Name]; v.placed || !v.constant || g.Const {
+			g.Const = g.Const || v.constant
+			b.Globals = append(b.Globals, g)
+		}
 	}
 	reports := parseReports(cmp.Or(out.ptx, string(out.code)))
 	byName := map[string][]definition{}

@@ -3,6 +3,7 @@
 #include <lib/detail/scale.h>
 
 __constant__ float table[8];
+__device__ const int primes[] = {2, 3};
 namespace stats { __device__ unsigned long long calls; }
 
 #define STAMP(type) __global__ void fill_##type(type* y, type value) { y[threadIdx.x] = value; }

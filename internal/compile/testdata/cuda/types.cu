@@ -20,3 +20,9 @@ __global__ void halves(__half a, const __nv_bfloat16* b, __half2* c, float4 d, c
 __global__ void structs(char a, Particle b, const Particle* c, Wide d, int) {}
 
 __global__ void nothing(void) {}
+
+// The probes that follow the source must survive its macros.
+#define T 1
+#define N 2
+#define type 3
+#define x 4
