@@ -2,13 +2,51 @@ package kernflow
 
 import (
 	"context"
+	"fmt"
 	"io"
+
+	"github.com/kernflow/kernflow/internal/dot"
+	"github.com/kernflow/kernflow/internal/work"
 )
 
-// DOTOptions styles a picture.
-type DOTOptions struct{}
+// DOTOptions styles a picture. The zero value draws everything, from top to bottom,
+// in dark on light.
+type DOTOptions struct {
+	// Device, if set, compiles the kernels of Programs to learn which pointers they
+	// only read. Otherwise those count as read and written, unless marked [ReadOnly].
+	Device *Device
 
-// WriteDOT draws graphs.
+	// HideData leaves out buffers, variables and events, with their read and write
+	// edges. HideOrder leaves out the dependencies between steps. HideDetails leaves
+	// only names: no types, sizes or lists of arguments.
+	HideData, HideOrder, HideDetails bool
+
+	LeftToRight, Dark bool
+	// Font is a font's name, by default Arial. FontSize is in points, by default 13.
+	Font     string
+	FontSize int
+}
+
+// WriteDOT draws graphs in Graphviz's language: their steps, the data that each
+// reads and writes, and the dependencies between them. Graphs that share data share
+// its node. It shows the steps as they are written; [Graph.Explain] shows them fused.
+//
+// It needs no device, and variables may be unbound: each then counts as memory of
+// its own. It calls [Dynamic] functions, and draws one that panics as a single step.
 func WriteDOT(ctx context.Context, w io.Writer, opts DOTOptions, graphs ...*Graph) error {
-	return ErrUnsupported
+	list := make([]*work.Graph, len(graphs))
+	for i, g := range graphs {
+		if g == nil {
+			return &ArgumentError{Kernel: "WriteDOT", Param: fmt.Sprintf("graphs[%d]", i), Want: "a graph", Got: "nil"}
+		}
+		list[i] = &g.graph
+	}
+	var device *work.Device
+	if opts.Device != nil {
+		device = opts.Device.work
+	}
+	return dot.Write(ctx, w, list, device, dot.Style{
+		HideData: opts.HideData, HideOrder: opts.HideOrder, HideDetails: opts.HideDetails,
+		LeftToRight: opts.LeftToRight, Dark: opts.Dark, Font: opts.Font, FontSize: opts.FontSize,
+	})
 }
