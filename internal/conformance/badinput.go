@@ -57,7 +57,7 @@ func overlappingArguments(r *rig) {
 			"a scalar and elements":  func(x *kf.Buffer[int32]) kf.Op { return bump.Each(x.Slice(4, 5), x) },
 			"a result and elements":  func(x *kf.Buffer[int32]) kf.Op { return total.Each(x, x.Slice(0, 1)) },
 		} {
-			r.part(name, func() { errorAs[*kf.ArgumentError](r.refused(as(op(zeros[int32](r, 5))))) })
+			r.part(name, func() { _ = errorAs[*kf.ArgumentError](r.refused(as(op(zeros[int32](r, 5))))) })
 		}
 		// Arguments that are only read may overlap.
 		x, y := r.ints(1, 2), r.ints(0, 0)
@@ -106,10 +106,10 @@ func bodyThatDoesNotCompile(r *rig) {
 		err := r.refused(as(bump.Each(1, y), broken.Each(y)))
 		mentions(err, "undeclared", "broken:2")
 		expect(errorAs[*kf.CompileError](err).Log != "", "the error has no log")
-		errorAs[*kf.CompileError](errorOf(y.Read(r.ctx)))
+		_ = errorAs[*kf.CompileError](errorOf(y.Read(r.ctx)))
 	})
-	errorAs[*kf.CompileError](r.failed(r.dev.Build(total, broken)))
-	errorAs[*kf.CompileError](r.refused(kf.For("writer", "const int& x", "x = 1;").Each(r.ints(0))))
+	_ = errorAs[*kf.CompileError](r.failed(r.dev.Build(total, broken)))
+	_ = errorAs[*kf.CompileError](r.refused(kf.For("writer", "const int& x", "x = 1;").Each(r.ints(0))))
 
 	// A kernel that was built beside the broken one is not harmed.
 	s := r.ints(0)

@@ -237,7 +237,7 @@ func changedHeaderIsNeverStale(r *rig) {
 
 func programErrorsGiveTheLine(r *rig) {
 	err := r.refused(tiny(r, "#define VALUE 1\r\n\r\nnonsense here;\r\n").Over(kf.D1(1), r.ints(0)))
-	errorAs[*kf.CompileError](err)
+	_ = errorAs[*kf.CompileError](err)
 	mentions(err, "a/c.h:3", "nonsense")
 	r.works()
 }
