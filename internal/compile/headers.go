@@ -25,6 +25,16 @@ func embedded(name string) string {
 	return string(text)
 }
 
+// ownHeaders stands for the embedded headers in an Identity.
+var ownHeaders = sync.OnceValue(func() string {
+	var all strings.Builder
+	entries, _ := includes.ReadDir("include")
+	for _, entry := range entries {
+		all.WriteString(embedded(entry.Name()))
+	}
+	return "kernflow's headers " + digest(all.String())
+})
+
 // standardHeaders returns, by name, the headers of C and C++ that compilers at
 // run time lack.
 func standardHeaders() map[string]string {

@@ -54,7 +54,7 @@ var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
 			return hiprtc{
 				id: Identity{
 					Name:   "hiprtc " + cmp.Or(versionAfter(realPath(library)), strconv.Itoa(major)),
-					Detail: fileIdentity(library) + "; " + fileIdentity(comgr),
+					Detail: fileIdentity(library) + "; " + fileIdentity(comgr) + "; " + ownHeaders(),
 				},
 				load: sync.OnceValues(func() (*hipLibraries, error) { return loadHIP(comgr, library) }),
 			}, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kernflow/kernflow/internal/cache"
 	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/testenv"
 )
 
 // outlineParams spells each parameter as name:ctype:type@offset.
@@ -308,4 +309,18 @@ func FuzzSignatures(f *testing.F) {
 			at = d.body
 		}
 	})
+}
+
+// BenchmarkCompile shows what signatures and the early start add to a compilation.
+func BenchmarkCompile(b *testing.B) {
+	c, err := NVRTC("sm_90")
+	testenv.Need(b, "nvrtc", err)
+	const source = `extern "C" __global__ void k(float a, const float* x, float* y) { y[threadIdx.x] += a * x[threadIdx.x]; }`
+	for name, generated := range map[string]bool{"plain": true, "with signatures": false} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(c.Compile(&ir.Program{Language: ir.CUDA, Source: source, Generated: generated}, nil))
+			}
+		})
+	}
 }

@@ -120,7 +120,7 @@ func (t *toolkit) findIncludes(folders iter.Seq[string]) {
 	for _, mark := range marks {
 		details = append(details, fileIdentity(mark))
 	}
-	t.detail = strings.Join(details, "; ")
+	t.detail = strings.Join(append(details, ownHeaders()), "; ")
 }
 
 // includesNear returns the folders of headers that go with a folder of

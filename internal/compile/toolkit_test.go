@@ -10,9 +10,10 @@ import (
 	"testing"
 
 	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/testenv"
 )
 
-// installation makes empty files, and returns a search that knows only them.
+// installation makes empty files, and returns the folders to search for them.
 func installation(t *testing.T, paths string) (root string, folders []string) {
 	t.Helper()
 	if runtime.GOOS == "windows" {
@@ -83,5 +84,12 @@ func TestMissingNVRTC(t *testing.T) {
 	fails(t, broken, "does not load")
 	if !errors.Is(missing, ir.ErrUnsupported) || !errors.Is(broken, ir.ErrUnsupported) {
 		t.Error("want ErrUnsupported")
+	}
+}
+
+func BenchmarkFindNVRTC(b *testing.B) {
+	for b.Loop() {
+		_, err := findToolkit(cudaSearch.folders(), 13, 12)
+		testenv.Need(b, "nvrtc", err)
 	}
 }
