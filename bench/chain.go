@@ -69,12 +69,15 @@ func newChain(n, steps int) chain {
 
 func (c chain) reference(runs int) []float64 {
 	x, y := noises[float32](1, c.n, 1), noises[float32](2, c.n, 1)
-	for step := range runs * c.steps {
-		apply := stepKinds[kindOf(step%c.steps)].apply
-		for i := range y {
-			y[i] = apply(chainScale, x[i], y[i])
+	inParallel(c.n, func(lo, hi int) float64 {
+		for step := range runs * c.steps {
+			apply := stepKinds[kindOf(step%c.steps)].apply
+			for i := lo; i < hi; i++ {
+				y[i] = apply(chainScale, x[i], y[i])
+			}
 		}
-	}
+		return 0
+	})
 	return widen(y)
 }
 
@@ -114,21 +117,24 @@ func (c chain) direct(step stepper) workload {
 	})
 }
 
-// changing returns a variable, and a function that gives it a new value: in the
-// checked run, chainScale.
-func changing(r *rig) (*kf.Var[float32], func()) {
+// changing returns a variable, and a function that gives it a new value if patch
+// is set: in the checked run, chainScale.
+func changing(r *rig, patch bool) (*kf.Var[float32], func()) {
 	a, next := kf.NewVar("a", chainScale), chainScale
 	r.restorers = append(r.restorers, func() { next = chainScale })
 	return a, func() {
-		a.Set(next)
-		next += 1e-3
+		if patch {
+			a.Set(next)
+			next += 1e-3
+		}
 	}
 }
 
-// patched changes a scalar that every step uses before each replay.
-func (c chain) patched(step stepper) workload {
+// variable has a scalar that every step uses, and with patch changes it before
+// each replay.
+func (c chain) variable(step stepper, patch bool) workload {
 	return c.workload(func(r *rig, x, y *kf.Buffer[float32]) trial {
-		a, change := changing(r)
+		a, change := changing(r, patch)
 		replay := r.replay("chain", c.ops(step, a, x, y)...)
 		return trial{run: func() { change(); replay() }}
 	})
@@ -138,18 +144,13 @@ func (c chain) patched(step stepper) workload {
 // a scalar that one step uses.
 func (c chain) submitted(step stepper, patch bool) workload {
 	w := c.workload(func(r *rig, x, y *kf.Buffer[float32]) trial {
-		a, change := changing(r)
+		a, change := changing(r, patch)
 		ops := c.ops(step, chainScale, x, y)
 		ops[0] = step(kindOf(0), a, x, y)
 		g := r.graph("chain", ops...)
 		var done *kf.Future
 		return trial{
-			run: func() {
-				if patch {
-					change()
-				}
-				done = r.dev.Do(g)
-			},
+			run:    func() { change(); done = r.dev.Do(g) },
 			settle: func() { check(done.Wait(r.ctx)) },
 		}
 	})

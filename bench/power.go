@@ -57,13 +57,15 @@ func powerIteration(n int) workload {
 func powerInGo(m csr, n int) []float64 {
 	x, y := noises[float64](4, n, 1), make([]float64, n)
 	for range powerRounds {
-		clear(y)
-		for i := range y {
-			for k := m.starts[i]; k < m.starts[i+1]; k++ {
-				y[i] += float64(m.values[k]) * x[m.columns[k]]
+		length := math.Sqrt(inParallel(n, func(lo, hi int) float64 {
+			for i := lo; i < hi; i++ {
+				y[i] = 0
+				for k := m.starts[i]; k < m.starts[i+1]; k++ {
+					y[i] += float64(m.values[k]) * x[m.columns[k]]
+				}
 			}
-		}
-		length := math.Sqrt(dotInGo(y, y))
+			return dotInGo(y[lo:hi], y[lo:hi])
+		}))
 		for i := range x {
 			x[i] = y[i] / length
 		}

@@ -84,8 +84,8 @@ func (s *suite) chainRows() (rows []row) {
 	c := s.chain(1 << 10)
 	c.reps = s.pick(201, 5)
 	return append(rows, row{
-		name: "patch/all/for", unit: perStep, ours: s.ours(c.patched(forStep)),
-		rivals: []contender{s.ours(c.replayed(forStep)).as("a replay with no change", within(1.05))},
+		name: "patch/all/for", unit: perStep, ours: s.ours(c.variable(forStep, true)),
+		rivals: []contender{s.ours(c.variable(forStep, false)).as("a replay with no change", within(1.05))},
 	})
 }
 
@@ -106,7 +106,7 @@ func (s *suite) opaqueRows() []row {
 		name: "slices", unit: perStep, ours: s.ours(w), headline: fmt.Sprintf("%d kernels on slices of one buffer", parts),
 		rivals: []contender{s.onGPU(cpp, w, request{"slices", "graph", n, parts}).as("C++ graph, one chain", 4)},
 	}, {
-		name: "patch/all/opaque", unit: perStep, ours: s.ours(c.patched(step)),
+		name: "patch/all/opaque", unit: perStep, ours: s.ours(c.variable(step, true)),
 		rivals: []contender{s.chainPeer(cpp, c, "patch").as("C++ patching every node", 1)},
 	}, {
 		name: fmt.Sprint("patch/one-of-", many.steps), unit: perRun, ours: onePatch(many),

@@ -54,23 +54,29 @@ func solveInGo(width, rounds int) []float64 {
 	x, q, r, p := make([]float64, n), make([]float64, n), noises[float64](1, n, 1), noises[float64](1, n, 1)
 	rr := dotInGo(r, r)
 	for range rounds {
-		alpha, rrNew := rr/stencilInGo(q, p, width), 0.0
-		for i := range r {
-			r[i] -= alpha * q[i]
-			rrNew += r[i] * r[i]
-		}
+		alpha := rr / inParallel(width, func(lo, hi int) float64 { return stencilInGo(q, p, width, lo, hi) })
+		rrNew := inParallel(n, func(lo, hi int) (squares float64) {
+			for i := lo; i < hi; i++ {
+				r[i] -= alpha * q[i]
+				squares += r[i] * r[i]
+			}
+			return squares
+		})
 		beta := rrNew / rr
-		for i := range p {
-			x[i] += alpha * p[i]
-			p[i] = r[i] + beta*p[i]
-		}
+		inParallel(n, func(lo, hi int) float64 {
+			for i := lo; i < hi; i++ {
+				x[i] += alpha * p[i]
+				p[i] = r[i] + beta*p[i]
+			}
+			return 0
+		})
 		rr = rrNew
 	}
 	return x
 }
 
-// stencilInGo sets q, and returns its product with p.
-func stencilInGo(q, p []float64, width int) (pq float64) {
+// stencilInGo sets rows lo to hi-1 of q, and returns their product with p.
+func stencilInGo(q, p []float64, width, lo, hi int) (pq float64) {
 	edge := make([]float64, width)
 	rowAt := func(y int) []float64 {
 		if y < 0 || y == width {
@@ -78,7 +84,7 @@ func stencilInGo(q, p []float64, width int) (pq float64) {
 		}
 		return p[y*width:][:width]
 	}
-	for y := range width {
+	for y := lo; y < hi; y++ {
 		above, row, below, out := rowAt(y-1), rowAt(y), rowAt(y+1), q[y*width:][:width]
 		for x, centre := range row {
 			v := 4*centre - above[x] - below[x]

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	kf "github.com/kernflow/kernflow"
@@ -105,6 +107,21 @@ func noise(seed, i int) float32 {
 	h := (uint32(i) + uint32(seed)*0x1000193) * 2654435761
 	h = (h ^ h>>15) * 2246822519
 	return float32(h>>8) / (1 << 24)
+}
+
+// inParallel shares out the range 0 to n-1 among the cores, and adds up what the
+// parts return. It keeps the references from holding up the run.
+func inParallel(n int, part func(lo, hi int) float64) (total float64) {
+	sums := make([]float64, runtime.GOMAXPROCS(0))
+	var wg sync.WaitGroup
+	for k := range sums {
+		wg.Go(func() { sums[k] = part(k*n/len(sums), (k+1)*n/len(sums)) })
+	}
+	wg.Wait()
+	for _, sum := range sums {
+		total += sum
+	}
+	return total
 }
 
 type number interface {
