@@ -12,9 +12,9 @@ import (
 // CUDA libraries use too.
 type context struct {
 	gpu, handle uintptr
-	// mustBind is set once the driver has refused a call for want of a current
-	// context.
-	mustBind atomic.Bool
+	// Each is set once the driver has refused such a call for want of a current
+	// context. A driver that asks it only of events leaves launches fast.
+	launchesBind, eventsBind atomic.Bool
 }
 
 func retainContext(gpu uintptr) (*context, error) {
@@ -62,13 +62,13 @@ func (c *context) call(f dl.Func, args ...uintptr) uintptr {
 
 // hot is call for a function that takes a stream or an event, from which recent
 // drivers find the context. One that cannot has done nothing when it fails.
-func (c *context) hot(f dl.Func, args ...uintptr) uintptr {
-	if !c.mustBind.Load() {
+func (c *context) hot(mustBind *atomic.Bool, f dl.Func, args ...uintptr) uintptr {
+	if !mustBind.Load() {
 		r := f.Fast(args...)
 		if code := result(r); code != invalidContext && code != invalidHandle && code != contextDestroyed {
 			return r
 		}
-		c.mustBind.Store(true)
+		mustBind.Store(true)
 	}
 	return c.call(f, args...)
 }
@@ -93,5 +93,5 @@ func (c *context) newEvent(flags uintptr) (uintptr, error) {
 func (c *context) destroyEvent(event uintptr) { c.call(cu.eventDestroy, event) }
 
 func (c *context) record(event, stream uintptr) error {
-	return check("recording an event", c.hot(cu.eventRecord, event, stream))
+	return check("recording an event", c.hot(&c.eventsBind, cu.eventRecord, event, stream))
 }

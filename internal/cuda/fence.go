@@ -54,7 +54,7 @@ func (d *device) finish(stream uintptr) error {
 
 func (f *fence) passed() bool {
 	if f.state == notReady {
-		f.state = result(f.device.hot(cu.eventQuery, f.event))
+		f.state = result(f.device.hot(&f.device.eventsBind, cu.eventQuery, f.event))
 	}
 	return f.state != notReady
 }

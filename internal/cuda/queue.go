@@ -35,7 +35,7 @@ func (q *queue) Launch(l *driver.Launch) error {
 	if err := f.allowShared(l.SharedBytes); err != nil {
 		return err
 	}
-	r := q.device.hot(cu.launchKernel, f.handle,
+	r := q.device.hot(&q.device.launchesBind, cu.launchKernel, f.handle,
 		uintptr(l.Blocks[0]), uintptr(l.Blocks[1]), uintptr(l.Blocks[2]),
 		uintptr(l.Threads[0]), uintptr(l.Threads[1]), uintptr(l.Threads[2]),
 		uintptr(l.SharedBytes), q.stream, q.arguments.point(f, l.Params), 0)
