@@ -98,10 +98,19 @@ func (e *emitter) index(u int) string {
 	return fmt.Sprintf("(kf_i + %d * kf_stride)", u)
 }
 
+// at spells the index that the thread works on as element u. A kernel that follows
+// a reduction goes backwards, so that it starts with what that left in the cache.
+func (e *emitter) at(u int) string {
+	if e.m.finishes > 0 && e.m.reductions == 0 {
+		return "(kf_n - 1 - " + e.index(u) + ")"
+	}
+	return e.index(u)
+}
+
 // inRange writes code for element u that runs only if there is such an element.
 func (e *emitter) inRange(u int, code func(u int, index string)) {
 	e.line("if (%s < kf_n) {", e.index(u))
-	code(u, e.index(u))
+	code(u, e.at(u))
 	e.line("}")
 }
 
@@ -173,13 +182,13 @@ func (e *emitter) rounds(size int) {
 	}
 	for u := range size {
 		e.declare(u)
-		e.load(u, e.index(u))
+		e.load(u, e.at(u))
 	}
 	for u := range size {
-		e.compute(u, e.index(u))
+		e.compute(u, e.at(u))
 	}
 	for u := range size {
-		e.store(u, e.index(u))
+		e.store(u, e.at(u))
 	}
 	e.line("}")
 }

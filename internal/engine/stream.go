@@ -2,10 +2,10 @@ package engine
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
@@ -29,6 +29,10 @@ type Stream struct {
 	draining, kicked, watching bool
 	// heavy says that the last task issued was a graph.
 	heavy bool
+	// burst counts the submissions that each came just after the one before, the
+	// last of them at lastSubmit.
+	burst      int
+	lastSubmit time.Duration
 	// awaited holds, for other streams, the last task that the queue waits for.
 	awaited map[*Stream]uint64
 	// unfinished counts tasks submitted here, and users those who need the queue open.
@@ -95,100 +99,4 @@ func (s *Stream) enqueue(t *Task) {
 	s.tasks = append(s.tasks, t)
 	t.seq = s.last()
 	t.state.Store(queued)
-}
-
-// kick has another goroutine issue the queued tasks.
-func (s *Stream) kick() {
-	if s.draining || s.kicked || s.issued.Load() == s.last() {
-		return
-	}
-	s.kicked = true
-	go func() {
-		mu.Lock()
-		defer mu.Unlock()
-		s.kicked = false
-		s.drain(math.MaxUint64, true)
-	}()
-}
-
-// drain issues the queued tasks up to seq, unless another goroutine is at it, and
-// leaves the rest to another. It is called with mu held, and releases it meanwhile.
-func (s *Stream) drain(seq uint64, mayBlock bool) {
-	if s.draining {
-		return
-	}
-	s.draining = true
-	s.users++
-	for next := s.issued.Load() + 1; next <= min(seq, s.last()); next++ {
-		t := s.tasks[next-s.retired-1]
-		if t.work.Blocks && !mayBlock {
-			break
-		}
-		s.issue(t)
-	}
-	s.draining = false
-	s.release()
-	if len(s.Device.waiting) > 0 {
-		s.want(s.issued.Load())
-	}
-	s.kick()
-}
-
-func (s *Stream) issue(t *Task) {
-	t.inherit()
-	t.started = true
-	failed, others, heavy := t.failure != nil, s.othersBefore(t), t.work.Graph != nil
-	mu.Unlock()
-	if s.heavy || t.seq%fenceInterval == 0 {
-		if s.mark(t.seq-1) > maxIdleFences {
-			s.settle(t.seq-1, poll)
-		}
-	}
-	s.heavy = heavy
-	var err error
-	for _, other := range others {
-		// Without a fence here, t could end only after the other stream's later work.
-		if other.mark(other.issued.Load()); err == nil {
-			err = s.Queue.After(other.Queue)
-		}
-	}
-	if err == nil && !failed {
-		err = s.Queue.Submit(&t.work)
-	}
-	mu.Lock()
-	for _, other := range others {
-		other.release()
-	}
-	t.fail(err)
-	t.state.Store(issued)
-	s.issued.Store(t.seq)
-	if t.extras != nil {
-		for _, follower := range t.followers {
-			follower.unblock()
-		}
-		t.followers = nil
-	}
-	if t.wanted || len(s.Device.waiting) > 0 && t.work.Blocks {
-		// A fence right here keeps later tasks out of the wait.
-		mu.Unlock()
-		s.settle(t.seq, poll)
-		s.mark(t.seq)
-		mu.Lock()
-		s.want(t.seq)
-	}
-}
-
-// othersBefore returns, kept open, the streams that the queue must wait for before t.
-func (s *Stream) othersBefore(t *Task) (others []*Stream) {
-	if t.extras == nil {
-		return nil
-	}
-	for _, before := range t.foreign {
-		if other := before.stream; !before.isDone() && s.awaited[other] < before.seq {
-			s.awaited[other] = other.issued.Load()
-			other.users++
-			others = append(others, other)
-		}
-	}
-	return others
 }

@@ -136,7 +136,7 @@ func (s *Stream) Submit(b *Batch) *Task {
 	for _, p := range b.Holders {
 		p.add(all)
 	}
-	s.drain(s.last(), b.Waits)
+	s.flush(b.Waits)
 	mu.Unlock()
 	return all
 }

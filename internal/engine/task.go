@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -182,6 +183,9 @@ func (t *Task) result() error {
 	return t.failure.err
 }
 
+// A waiter polls for up to maxSpin, if each poll spins for at least minSpin.
+const minSpin, maxSpin = 100 * time.Microsecond, 20 * time.Millisecond
+
 // await does on the caller's goroutine as much as ctx allows, because waking
 // another costs more than a small kernel.
 func (t *Task) await(ctx context.Context) error {
@@ -199,8 +203,17 @@ func (t *Task) await(ctx context.Context) error {
 	} else if err := ctx.Err(); err != nil {
 		return err
 	}
-	if t.state.Load() == issued {
+	// Go on polling for as long as the executor thinks it worth its spin.
+	for start, last := time.Since(epoch), time.Duration(0); t.state.Load() == issued && ctx.Err() == nil; runtime.Gosched() {
 		t.stream.settle(t.seq, patience)
+		if t.isDone() {
+			break
+		}
+		waited := time.Since(epoch) - start
+		if waited-last < minSpin || waited > maxSpin {
+			break
+		}
+		last = waited
 	}
 	if t.isDone() {
 		return nil

@@ -2,6 +2,7 @@ package local
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -10,9 +11,12 @@ import (
 	"github.com/kernflow/kernflow/internal/plan"
 )
 
-// A compiler has a large fixed cost for each run, so small kernels compile
-// together, up to this total cost; more than that compile side by side.
-const maxBatchCost, costPerKernel = 400, 8
+// costPerKernel is what a kernel costs to compile besides its steps.
+const costPerKernel = 8
+
+// maxBatchCost limits one run of the compiler. A run has a large fixed cost, and
+// runs side by side slow each other, so small kernels compile together.
+func maxBatchCost() int { return max(48, 400/max(runtime.GOMAXPROCS(0)/2, 1)) }
 
 // A request is a generated kernel that its requester has to compile.
 type request struct {
@@ -68,7 +72,7 @@ func addRequest(batches []*batch, r request) []*batch {
 		}
 	}
 	i := slices.IndexFunc(batches, func(b *batch) bool {
-		return b.cost+own.cost <= maxBatchCost && plan.Compatible(b.family, own.family)
+		return b.cost+own.cost <= maxBatchCost() && plan.Compatible(b.family, own.family)
 	})
 	if i < 0 {
 		i, batches = len(batches), append(batches, &batch{family: own.family})

@@ -45,7 +45,7 @@ func (c compiler) buildSource(p *ir.Program, option string) (program uintptr, lo
 	line, defines := optionLine(options)
 	program, s := c.fromSource(defines+text, strings.TrimSpace(option+" "+line))
 	if program != 0 {
-		log = strings.TrimSpace(ask(cl.getBuildInfo, program, c.id, programBuildLog).text())
+		log = followLineMarks(strings.TrimSpace(ask(cl.getBuildInfo, program, c.id, programBuildLog).text()), defines+text)
 	}
 	if s == success {
 		return program, log, nil

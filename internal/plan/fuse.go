@@ -18,6 +18,8 @@ const (
 	window = 16
 	// Room for sizes, and for cells that a kernel only moves.
 	spareParamBytes = 64
+	// Below this many indices a launch costs more than a smaller grid loses.
+	minRoaming = 1 << 19
 )
 
 // A group is the steps of one node, in their original order.
@@ -37,6 +39,7 @@ type group struct {
 	registers []register
 	values    map[valueKey]bool
 	load
+	resident, roams bool
 
 	// These are set once fusion has ended. touches is the result of merged.
 	touches     []touch
@@ -147,6 +150,8 @@ func (p *planner) refusal(g *group, s *step) string {
 		return "its size differs"
 	case g.family != nil && s.kernel != nil && !Compatible(g.family, s.kernel):
 		return "its settings differ"
+	case !g.resident && g.roams && resident(s), g.resident && !resident(s) && p.roams(s):
+		return "a large gather runs faster with a thread for each index than on the grid of a reduction"
 	}
 	grown, limit := p.grown(g, s), maxCost
 	if !p.Target.GPU {
@@ -157,6 +162,19 @@ func (p *planner) refusal(g *group, s *step) string {
 		return "the kernel before it is full"
 	}
 	return ""
+}
+
+// resident reports whether s limits its kernel to as many threads as a GPU can run
+// at once.
+func resident(s *step) bool {
+	return s.kind != codegen.ElementStep || slices.ContainsFunc(s.kernel.Params, func(p ir.Param) bool { return p.Kind.Reduces() })
+}
+
+// roams reports whether s follows pointers at length, at so many indices that it
+// needs all the threads that it can get to hide their latency.
+func (p *planner) roams(s *step) bool {
+	return p.Target.GPU && s.kind == codegen.ElementStep && !s.kernel.Light && s.size.Count() > minRoaming &&
+		slices.ContainsFunc(s.kernel.Params, func(p ir.Param) bool { return p.Kind == ir.PointerParam })
 }
 
 // Compatible reports whether one compilation can hold both kernels.
@@ -211,7 +229,7 @@ func (p *planner) join(g *group, s *step) {
 	if s.kind == 0 {
 		return
 	}
-	g.load = p.grown(g, s)
+	g.load, g.resident, g.roams = p.grown(g, s), g.resident || resident(s), g.roams || p.roams(s)
 	p.scalars(s, func(key valueKey) {
 		if g.values == nil {
 			g.values = map[valueKey]bool{}

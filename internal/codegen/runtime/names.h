@@ -60,7 +60,20 @@ typedef unsigned long ulong;
 {{end}}
 
 {{if .Is "CUDA"}}
+// These are ordinary words in C.
 #define new kf_name_new
+#define delete kf_name_delete
+#define this kf_name_this
+#define class kf_name_class
+#define try kf_name_try
+#define catch kf_name_catch
+#define throw kf_name_throw
+#define friend kf_name_friend
+#define virtual kf_name_virtual
+#define export kf_name_export
+#define public kf_name_public
+#define private kf_name_private
+#define protected kf_name_protected
 #define restrict __restrict__
 {{else}}
 // In C, inline alone would leave a function without a definition.

@@ -1,0 +1,74 @@
+package kernflow_test
+
+import (
+	"testing"
+
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/local"
+)
+
+// eager runs the cpu device's work inside Do, as a GPU's is issued.
+type eager struct{ executor.Executor }
+
+func (x eager) Prepare(w *executor.Work, wait bool) (bool, error) {
+	ready, err := x.Executor.Prepare(w, wait)
+	w.Blocks = false
+	return ready, err
+}
+
+func tinyLaunch(tb testing.TB) (dev *kf.Device, step func(a any) kf.Op) {
+	dev, err := kf.Open(tb.Context(), "cpu", func(c *engine.Config) {
+		c.Connect = func(spec string, _ engine.Config) (executor.Executor, error) {
+			x, err := local.Open(spec, local.Config{})
+			return eager{x}, err
+		}
+	})
+	check(tb, err)
+	tb.Cleanup(func() { check(tb, dev.Close()) })
+	x, err := kf.Alloc[float32](dev, 4)
+	check(tb, err)
+	y, err := kf.Alloc[float32](dev, 4)
+	check(tb, err)
+	axpy := kf.For("axpy", "float a, const float& x, float& y", "y = a*x + y;")
+	step = func(a any) kf.Op { return axpy.Each(a, x, y) }
+	check(tb, dev.Do(step(2)).Wait(tb.Context()))
+	return dev, step
+}
+
+func check(tb testing.TB, err error) {
+	if err != nil {
+		tb.Helper()
+		tb.Fatal(err)
+	}
+}
+
+// BenchmarkLaunch measures what kernflow adds to a driver's launch.
+func BenchmarkLaunch(b *testing.B) {
+	dev, step := tinyLaunch(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		dev.Do(step(2))
+	}
+}
+
+func BenchmarkPatchedReplay(b *testing.B) {
+	dev, step := tinyLaunch(b)
+	a := kf.NewVar("a", float32(1))
+	g := kf.NewGraph("step", step(a), step(2))
+	check(b, dev.Do(g).Wait(b.Context()))
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		a.Set(float32(i))
+		dev.Do(g)
+	}
+}
+
+func BenchmarkLaunchAndWait(b *testing.B) {
+	dev, step := tinyLaunch(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		check(b, dev.Do(step(2)).Wait(b.Context()))
+	}
+}
