@@ -29,7 +29,7 @@ var (
 	typeWords  = []string{"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
 )
 
-// declarations is what a source seems to have at namespace scope.
+// declarations is what a source seems to have outside functions.
 type declarations struct {
 	functions []definition
 	// variables is by qualified name.
@@ -95,7 +95,7 @@ func parseVariable(head []token) (name string, constant bool) {
 		switch {
 		case t.text == "=" || t.text == "[":
 			return name, constant
-		case t.kind != wordToken && t.text != "::":
+		case t.kind != wordToken && t.text != "::" && t.text != ":":
 			return "", false
 		}
 		name, constant = t.text, constant || t.text == "const" || t.text == "constexpr"
@@ -128,10 +128,17 @@ func codeOf(source string) (code []token, macros map[string]string) {
 	return code, macros
 }
 
-// scopeName recognises what precedes the brace of a namespace or of extern "C".
+// scopeName recognises what precedes the brace of a namespace, a class or
+// extern "C".
 func scopeName(head []token) (string, bool) {
 	if n := len(head); n >= 2 && head[n-2].text == "extern" && head[n-1].kind == literalToken {
 		return "", true
+	}
+	if indexOf(head, "(") < 0 && indexOf(head, "=") < 0 && (indexOf(head, "struct") >= 0 || indexOf(head, "class") >= 0) {
+		if bases := indexOf(head, ":"); bases > 0 {
+			head = head[:bases]
+		}
+		return head[len(head)-1].text + "::", true
 	}
 	i := indexOf(head, "namespace")
 	if i < 0 || i == len(head)-1 {
@@ -202,8 +209,10 @@ func parseParam(param []token) spelling {
 	param = slices.DeleteFunc(slices.Clone(param), func(t token) bool { return slices.Contains(qualifiers, t.text) })
 	n := len(param)
 	switch {
-	case n >= 4 && param[n-3].text == "(" && param[n-1].text == ")": // float (*rows)[4]
+	case n >= 4 && param[n-3].text == "(" && param[n-1].text == ")" && indexOf(param, ")") == n-1: // float (*rows)[4]
 		return spelling{name: param[n-2].text}
+	case indexOf(param, "(") >= 0:
+		return spelling{}
 	case n >= 2 && isIdentifier(param[n-1].text) && param[n-2].text != "::" && !slices.Contains(typeWords, param[n-1].text):
 		return spelling{param[n-1].text, spell(param[:n-1]), stars}
 	default:

@@ -61,9 +61,6 @@ func (c *nvrtc) Identity() Identity {
 }
 
 func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {
-	if slices.ContainsFunc(p.Settings, usesPCH) {
-		return nil, fmt.Errorf("%w: NVRTC's precompiled headers can serve stale code; remove the pch flag", ir.ErrUnsupported)
-	}
 	source, given, err := prepare(p, ir.CUDA, joinedNVRTC)
 	if err != nil {
 		return nil, err
@@ -163,10 +160,12 @@ func (c *nvrtc) options(arch string, given []string) []string {
 
 // joinedNVRTC renders -name=value, the one form that all of NVRTC's options take.
 func joinedNVRTC(s ir.Setting) ([]string, error) {
+	switch name := flagName(s); {
+	case hasAnyPrefix(name, "pch", "use-pch", "create-pch"):
+		return nil, errors.New("precompiled headers can serve stale code; remove it")
+	case name == "arch" || name == "gpu-architecture":
+		return nil, errors.New("the device, or the target of Compile, gives the architecture; remove it")
+	}
 	args, err := DialectNVRTC(s)
 	return []string{strings.Join(args, "=")}, err
-}
-
-func usesPCH(s ir.Setting) bool {
-	return s.Kind == ir.FlagSetting && hasAnyPrefix(flagName(s), "pch", "use-pch", "create-pch")
 }

@@ -180,8 +180,10 @@ func TestNVRTCOptions(t *testing.T) {
 			t.Errorf("warnings %v", b.Warnings)
 		}
 		mentions(t, firstError(t, c, program(ir.CUDA, "", flag("no-such-option"))).Message, "no-such-option")
-		_, err := c.Compile(program(ir.CUDA, "", flag("pch")), nil)
-		fails(t, err, "stale")
+		for name, cause := range map[string]string{"pch": "stale", "arch=sm_80": "gives the architecture", "dlto": "no code"} {
+			_, err := c.Compile(program(ir.CUDA, "", flag(name)), nil)
+			fails(t, err, cause)
+		}
 	})
 }
 

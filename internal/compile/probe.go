@@ -18,7 +18,7 @@ func buildGenerated(lib *rtc, j job) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	return binaryOf(out)
+	return binaryOf(out), nil
 }
 
 // buildProbed compiles C++, and learns the signatures of its kernels.
@@ -39,15 +39,12 @@ func buildProbed(lib *rtc, j job, kernels []string) (*Binary, error) {
 	return p.build()
 }
 
-func binaryOf(out output) (*Binary, error) {
+func binaryOf(out output) *Binary {
 	b := &Binary{Code: out.code, Log: out.log, Warnings: slices.DeleteFunc(ParseLog(out.log), isOurs)}
 	if b.Code == nil {
 		b.Code = []byte(out.ptx)
 	}
-	if len(b.Code) == 0 {
-		return nil, fmt.Errorf("%w: with these flags the compiler makes no code that can be loaded", ir.ErrUnsupported)
-	}
-	return b, nil
+	return b
 }
 
 // isKernelName reports whether name can stand as one expression on one line.

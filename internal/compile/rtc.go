@@ -123,6 +123,9 @@ func (r *rtc) runUnguarded(j job) (output, error) {
 		out.symbols = append(out.symbols, dl.GoString(symbol))
 	}
 	out.code, out.ptx = r.code.from(program), string(r.ptx.from(program))
+	if out.code == nil && len(out.ptx) <= 1 {
+		return output{}, fmt.Errorf("%w: with these flags %s makes no code that can be loaded", ir.ErrUnsupported, r.prefix)
+	}
 	return out, nil
 }
 

@@ -43,10 +43,7 @@ func parseReports(assembly string) map[position]report {
 
 // describe returns the binary with a signature for each probed kernel.
 func (p *prober) describe(out output, o *object) (*Binary, error) {
-	b, err := binaryOf(out)
-	if err != nil {
-		return nil, err
-	}
+	b := binaryOf(out)
 	for _, g := range o.globals {
 		// NVRTC gives even a plain constant a place in memory.
 		if v := p.variables[g.Name]; v.placed || !v.constant || g.Const {

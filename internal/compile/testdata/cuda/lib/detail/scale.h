@@ -1,5 +1,9 @@
 #ifndef SCALE_H
 #define SCALE_H
 const int factor = 3;
-constexpr int scale() { return factor; }
+class Limits {
+ public:
+  static constexpr int most = 9;
+};
+constexpr int scale() { return factor % Limits::most; }
 #endif
