@@ -180,7 +180,6 @@ func (r *run) view(ref *ref, binding int) any {
 	}
 }
 
-// compare may use ==, as no program makes a NaN or a negative zero.
 func (r *run) compare(ctx context.Context, region *region, want reflect.Value) (err error) {
 	got := reflect.ValueOf(r.memory[region])
 	if region.temp {
@@ -191,10 +190,8 @@ func (r *run) compare(ctx context.Context, region *region, want reflect.Value) (
 			return err
 		}
 	}
-	for i := range want.Len() {
-		if !got.Index(i).Equal(want.Index(i)) {
-			return fmt.Errorf("%s[%d] is %v, want %v", region.name, i, got.Index(i), want.Index(i))
-		}
+	if i := region.element.mismatch(got.Interface(), want.Interface()); i >= 0 {
+		return fmt.Errorf("%s[%d] is %v, want %v", region.name, i, got.Index(i), want.Index(i))
 	}
 	return nil
 }

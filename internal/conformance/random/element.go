@@ -14,6 +14,8 @@ type element interface {
 	// value turns random bits into a T that keeps every kernel finite and exact.
 	value(bits uint32) any
 	data(n int, bits func() uint32) reflect.Value
+	// mismatch returns the first index at which the data differ, or -1.
+	mismatch(got, want any) int
 	buffer(dev *kf.Device, data any) (io.Closer, error)
 	read(ctx context.Context, buffer any) (reflect.Value, error)
 	slice(buffer any, lo, hi int) any
@@ -24,7 +26,7 @@ type element interface {
 	bufferVar(name string) anyVar
 }
 
-type typed[T any] struct{ from func(bits uint32) T }
+type typed[T comparable] struct{ from func(bits uint32) T }
 
 var (
 	words      element = &typed[uint32]{func(b uint32) uint32 { return b }}
@@ -44,6 +46,17 @@ func (e *typed[T]) data(n int, bits func() uint32) reflect.Value {
 		data[i] = e.from(bits())
 	}
 	return reflect.ValueOf(data)
+}
+
+// mismatch compares bits with ==, as no program makes a NaN or a negative zero.
+func (*typed[T]) mismatch(got, want any) int {
+	g := got.([]T)
+	for i, w := range want.([]T) {
+		if g[i] != w {
+			return i
+		}
+	}
+	return -1
 }
 
 func (*typed[T]) buffer(dev *kf.Device, data any) (io.Closer, error) {
