@@ -1,0 +1,97 @@
+// Package staged writes files under other names, and gives them their own only
+// when all are complete. It imports only the standard library.
+package staged
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Files is a set of files being written. The zero value is empty.
+type Files struct{ files []file }
+
+type file struct {
+	*os.File
+	// target is empty for a device or pipe, which is written in place.
+	target string
+}
+
+// Create starts the file at path, and makes its folder if need be. It keeps the
+// permissions of an earlier file, and writes through a link.
+func (s *Files) Create(path string) (io.Writer, error) {
+	f, err := create(path)
+	if err != nil {
+		if cause := errors.Unwrap(err); cause != nil {
+			err = cause
+		}
+		return nil, fmt.Errorf("kernflow: cannot write %s: %w", path, err)
+	}
+	s.files = append(s.files, f)
+	return f, nil
+}
+
+func create(path string) (file, error) {
+	mode := fs.FileMode(0o666)
+	if old, err := os.Stat(path); err == nil {
+		if !old.Mode().IsRegular() {
+			f, err := os.OpenFile(path, os.O_WRONLY, 0)
+			return file{File: f}, err
+		}
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return file{}, err
+		}
+		mode = old.Mode().Perm()
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return file{}, err
+	}
+	f, err := os.OpenFile(filepath.Join(dir, ".kernflow-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	return file{f, path}, err
+}
+
+// Commit gives each file its name.
+func (s *Files) Commit() (err error) {
+	for _, f := range s.files {
+		err = cmp.Or(err, f.Close())
+	}
+	for ; err == nil && len(s.files) > 0; s.files = s.files[1:] {
+		if f := s.files[0]; f.target != "" {
+			if err := os.Rename(f.Name(), f.target); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// Discard removes the files that were not committed.
+func (s *Files) Discard() {
+	for _, f := range s.files {
+		f.Close()
+		if f.target != "" {
+			os.Remove(f.Name())
+		}
+	}
+	s.files = nil
+}
+
+// WriteFile makes one file from what write writes, unless that fails.
+func WriteFile(path string, write func(io.Writer) error) error {
+	var files Files
+	defer files.Discard()
+	w, err := files.Create(path)
+	if err != nil {
+		return err
+	}
+	if err := write(w); err != nil {
+		return err
+	}
+	return files.Commit()
+}

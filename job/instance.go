@@ -1,0 +1,190 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/npy"
+	"github.com/kernflow/kernflow/internal/staged"
+)
+
+// Run runs the job on d and saves its outputs under dir. If it fails, the files
+// that were there stay as they were.
+func (j *Job) Run(ctx context.Context, d *kf.Device, dir string) error {
+	var files staged.Files
+	defer files.Discard()
+	err := j.RunTo(ctx, d, func(file string) (io.Writer, error) { return files.Create(filepath.Join(dir, file)) })
+	if err != nil {
+		return err
+	}
+	return files.Commit()
+}
+
+// RunTo runs the job on d, and then writes its outputs as [Instance.Save] does.
+func (j *Job) RunTo(ctx context.Context, d *kf.Device, create func(file string) (io.Writer, error)) error {
+	in, err := j.On(d)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if err := in.Load(ctx); err != nil {
+		return err
+	}
+	if err := in.Run(ctx); err != nil {
+		return err
+	}
+	return in.Save(ctx, create)
+}
+
+// Instance is a job with buffers on a device, for one goroutine at a time.
+type Instance struct {
+	job          *Job
+	device       *kf.Device
+	binder       *binder
+	setup, steps []kf.Op
+	graph        *kf.Graph
+}
+
+// On checks the job and allocates its buffers, as zeros, on d. Close the result.
+func (j *Job) On(d *kf.Device) (*Instance, error) {
+	b := j.newBinder(d.Info().Backend)
+	in := &Instance{job: j, device: d, binder: b}
+	b.memory = map[string]memory{}
+	for _, buf := range j.order {
+		if b.err != nil {
+			break
+		}
+		l := b.layout(buf.name, buf.line)
+		if m, err := l.element.alloc(d, buf.name, l.count); err != nil {
+			b.fail(buf.line, "buffer %s: %w", buf.name, err)
+		} else {
+			b.memory[buf.name] = m
+		}
+	}
+	in.setup, in.steps = b.ops(j.setup), b.ops(j.steps)
+	name := strings.TrimSuffix(filepath.Base(j.file), filepath.Ext(j.file))
+	in.graph = kf.NewGraph(name, slices.Concat(in.setup, in.steps)...)
+	if b.err != nil {
+		in.Close()
+		return nil, b.err
+	}
+	return in, nil
+}
+
+// Load gives the buffers their first contents, from their files and fill values.
+func (in *Instance) Load(ctx context.Context) error {
+	for _, b := range in.job.order {
+		m := in.binder.memory[b.name]
+		if b.load != "" {
+			if err := in.binder.load(ctx, b, m); err != nil {
+				return in.job.errorAt(b.line, "buffer %s: %s: %w", b.name, in.job.input(b), withoutPath(err))
+			}
+		} else if b.fill != nil {
+			if err := in.device.Do(in.fill(b)).Wait(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (in *Instance) fill(b *buffer) kf.Op {
+	l := in.binder.layout(b.name, b.line)
+	return in.binder.memory[b.name].fill(in.binder.fillValue(b.fill, l.element))
+}
+
+// Graph returns the job's setup and steps as one graph, which closes with the instance.
+func (in *Instance) Graph() *kf.Graph { return in.graph }
+
+// Run runs the graph and waits for it.
+func (in *Instance) Run(ctx context.Context) error {
+	return in.Locate(ctx, in.device.Do(in.graph).Wait(ctx))
+}
+
+// Locate turns an error from running or planning the instance's ops into an [*Error]
+// with the line at fault, unless the job is not to blame.
+func (in *Instance) Locate(ctx context.Context, err error) error {
+	_, badArgument := errors.AsType[*kf.ArgumentError](err)
+	_, badSource := errors.AsType[*kf.CompileError](err)
+	line := 0
+	for _, r := range in.binder.runs {
+		if bounds, ok := errors.AsType[*kf.BoundsError](err); ok && bounds.Kernel == r.step.kernel.name && line == 0 {
+			line = r.step.kernel.line
+		} else if badArgument || badSource {
+			if own := in.plan(ctx, r); own != nil {
+				return own
+			}
+		}
+	}
+	return in.job.locate(line, err)
+}
+
+// plan returns the error that one step has by itself, and runs nothing.
+func (in *Instance) plan(ctx context.Context, r boundRun) error {
+	g := kf.NewGraph("", r.op)
+	defer g.Close()
+	_, err := g.Explain(ctx, in.device)
+	if err == nil {
+		err = in.device.Build(g).Wait(ctx)
+	}
+	if _, ok := errors.AsType[*kf.CompileError](err); ok {
+		return in.job.locate(r.step.kernel.line, err)
+	}
+	return in.job.locate(r.step.line, err)
+}
+
+// Read returns a copy of a buffer.
+func (in *Instance) Read(ctx context.Context, buffer string) (*Array, error) {
+	m := in.binder.memory[buffer]
+	if m == nil {
+		return nil, in.job.locate(0, unknown("buffer", buffer, in.job.buffers))
+	}
+	return m.array(ctx, slices.Clone(in.binder.layout(buffer, 0).Shape))
+}
+
+// Save writes each of [Job.Outputs], one after the other, to the writer that create
+// returns for its file.
+func (in *Instance) Save(ctx context.Context, create func(file string) (io.Writer, error)) error {
+	for _, b := range in.job.order {
+		if b.save == "" {
+			continue
+		}
+		w, err := create(b.save)
+		if err != nil {
+			return err
+		}
+		if err := in.save(ctx, b, w); err != nil {
+			return fmt.Errorf("kernflow: saving %s: %w", b.save, withoutPath(err))
+		}
+	}
+	return nil
+}
+
+func (in *Instance) save(ctx context.Context, b *buffer, w io.Writer) error {
+	l := in.binder.layout(b.name, b.line)
+	if isPNG(b.save) {
+		a, err := in.Read(ctx, b.name)
+		if err != nil {
+			return err
+		}
+		return writePicture(w, a, in.binder.levels(b, l.element))
+	}
+	if err := npy.WriteHeader(w, l.element.code(), l.Shape); err != nil {
+		return err
+	}
+	return in.binder.memory[b.name].writeRaw(ctx, w)
+}
+
+// Close frees the buffers and the graph.
+func (in *Instance) Close() error {
+	for _, m := range in.binder.memory {
+		m.close()
+	}
+	return in.graph.Close()
+}
