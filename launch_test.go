@@ -18,13 +18,13 @@ func (x eager) Prepare(w *executor.Work, wait bool) (bool, error) {
 	return ready, err
 }
 
-func tinyLaunch(tb testing.TB) (dev *kf.Device, step func(a any) kf.Op) {
-	dev, err := kf.Open(tb.Context(), "cpu", func(c *engine.Config) {
+func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a any) kf.Op) {
+	dev, err := kf.Open(tb.Context(), "cpu", append(opts, func(c *engine.Config) {
 		c.Connect = func(spec string, _ engine.Config) (executor.Executor, error) {
 			x, err := local.Open(spec, local.Config{})
 			return eager{x}, err
 		}
-	})
+	})...)
 	check(tb, err)
 	tb.Cleanup(func() { check(tb, dev.Close()) })
 	x, err := kf.Alloc[float32](dev, 4)
@@ -70,5 +70,20 @@ func BenchmarkLaunchAndWait(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		check(b, dev.Do(step(2)).Wait(b.Context()))
+	}
+}
+
+// BenchmarkBuild measures the making of a graph of 1,000 launches, and its first run.
+func BenchmarkBuild(b *testing.B) {
+	dev, step := tinyLaunch(b, kf.WithPasses(kf.PassLanes))
+	b.ReportAllocs()
+	ops := make([]kf.Op, 1000)
+	for b.Loop() {
+		for i := range ops {
+			ops[i] = step(2)
+		}
+		g := kf.NewGraph("chain", ops...)
+		check(b, dev.Do(g).Wait(b.Context()))
+		check(b, g.Close())
 	}
 }

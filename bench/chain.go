@@ -140,19 +140,25 @@ func (c chain) variable(step stepper, patch bool) workload {
 	})
 }
 
-// submitted times only the host's part of a replay, with or without a change to
-// a scalar that one step uses.
-func (c chain) submitted(step stepper, patch bool) workload {
+const patchPairs = 101
+
+// onePatch times what a change to a scalar that one step uses adds to the host's
+// part of a replay. That is small beside the noise, so each sample is the
+// difference of two replays in a row.
+func (c chain) onePatch(step stepper) workload {
+	c.reps, c.want = patchPairs, sync.OnceValue(func() []float64 { return c.reference(2) })
 	w := c.workload(func(r *rig, x, y *kf.Buffer[float32]) trial {
-		a, change := changing(r, patch)
+		a, change := changing(r, true)
 		ops := c.ops(step, chainScale, x, y)
 		ops[0] = step(kindOf(0), a, x, y)
 		g := r.graph("chain", ops...)
-		var done *kf.Future
-		return trial{
-			run:    func() { change(); done = r.dev.Do(g) },
-			settle: func() { check(done.Wait(r.ctx)) },
+		submit := func(before func()) float64 {
+			var done *kf.Future
+			elapsed := microseconds(func() { before(); done = r.dev.Do(g) })
+			check(done.Wait(r.ctx))
+			return elapsed
 		}
+		return trial{measure: func() float64 { return submit(change) - submit(func() {}) }}
 	})
 	w.units = 1
 	return w

@@ -74,15 +74,3 @@ func (s *suite) onPoCL(w workload, target float64) []contender {
 		s.kernflow(w, setup{spec: s.pocl(), passes: kf.AllPasses}).as("PoCL with all passes", 0),
 	}
 }
-
-// resolution is the least difference of two figures that can be told from noise.
-const resolution = 0.5
-
-// beyond is how much longer c takes than base.
-func (c contender) beyond(base contender) contender {
-	if whole := c.measure; whole != nil {
-		c.preparation = slices.Concat(c.preparation, base.preparation)
-		c.measure = func() float64 { return max(whole()-base.measure(), resolution) }
-	}
-	return c
-}

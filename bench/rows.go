@@ -96,12 +96,6 @@ func (s *suite) opaqueRows() []row {
 	w := disjointSlices(step, n, parts)
 
 	few, many := newChain(1<<10, 10), newChain(1<<10, s.pick(10_000, 100))
-	onePatch := func(c chain) contender {
-		return s.ours(c.submitted(step, true)).beyond(s.ours(c.submitted(step, false)))
-	}
-	submit := func(mode string) contender {
-		return s.onGPU(cpp, workload{units: 1, reps: 15}, request{"chain", mode, many.n, many.steps})
-	}
 	return []row{{
 		name: "slices", unit: perStep, ours: s.ours(w), headline: fmt.Sprintf("%d kernels on slices of one buffer", parts),
 		rivals: []contender{s.onGPU(cpp, w, request{"slices", "graph", n, parts}).as("C++ graph, one chain", 4)},
@@ -109,10 +103,11 @@ func (s *suite) opaqueRows() []row {
 		name: "patch/all/opaque", unit: perStep, ours: s.ours(c.variable(step, true)),
 		rivals: []contender{s.chainPeer(cpp, c, "patch").as("C++ patching every node", 1)},
 	}, {
-		name: fmt.Sprint("patch/one-of-", many.steps), unit: perRun, ours: onePatch(many),
+		name: fmt.Sprint("patch/one-of-", many.steps), unit: perRun, ours: s.ours(many.onePatch(step)),
 		rivals: []contender{
-			onePatch(few).as("one node of 10", within(2)),
-			submit("submit-patched").beyond(submit("submit")).as("C++", 0),
+			s.ours(few.onePatch(step)).as("one node of 10", within(2)),
+			s.onGPU(cpp, workload{units: 1, reps: patchPairs}, request{"chain", "one-patch", many.n, many.steps}).as("C++", 0),
+			s.onGPU(cpp, workload{units: 1, reps: patchPairs}, request{"chain", "one-patch", few.n, few.steps}).as("C++, one node of 10", 0),
 		},
 	}}
 }
@@ -141,18 +136,14 @@ func (s *suite) launchRows() (rows []row) {
 }
 
 func (s *suite) buildRows() []row {
-	// muda, the nearest C++ library, builds and runs a graph in this many times as
-	// long as CUDA takes to instantiate it.
-	const muda = 1.5
 	step, small, large := s.opaqueStep(), s.chain(1<<10), newChain(1<<10, s.pick(100_000, 400))
 	large.reps = 1
-	instantiate := s.onGPU(cpp, workload{units: small.steps, reps: small.reps}, request{"chain", "instantiate", small.n, small.steps})
 	// A graph becomes a native one only if it is launched again.
 	once, twice := s.ours(small.built(step, 1)), s.ours(small.built(step, 2))
 	smallName := fmt.Sprint(small.steps, " nodes")
 	return []row{{
 		name: fmt.Sprint("build/run-once/", small.steps), unit: perStep, ours: once,
-		rivals: []contender{instantiate.as("C++ instantiation alone", within(muda))},
+		rivals: []contender{s.onGPU(cpp, small.built(step, 1), request{"chain", "build-once", small.n, small.steps}).as("C++", 0)},
 	}, {
 		name: fmt.Sprint("build/run-twice/", small.steps), unit: perStep, ours: twice,
 		rivals: []contender{s.onGPU(cpp, small.built(step, 2), request{"chain", "build", small.n, small.steps}).as("C++", 0)},

@@ -29,6 +29,8 @@ type workload struct {
 // trial is a workload that is ready to run on a device.
 type trial struct {
 	run func()
+	// measure, if set, replaces run and times itself.
+	measure func() float64
 	// settle, if set, follows each run and is not timed.
 	settle func()
 	// output reads the result, or checks it if the workload has no want.
@@ -39,7 +41,7 @@ const (
 	warmUps = 2
 	// After minReps, a measurement stops once it has taken timeBudget.
 	minReps    = 3
-	timeBudget = 300 * time.Millisecond
+	timeBudget = time.Second
 )
 
 // time returns the microseconds for each unit of w, if its result is right.
@@ -71,6 +73,9 @@ func (s *suite) time(w workload, how setup) float64 {
 }
 
 func (t trial) sample() float64 {
+	if t.measure != nil {
+		return t.measure()
+	}
 	elapsed := microseconds(t.run)
 	if t.settle != nil {
 		t.settle()

@@ -46,7 +46,7 @@ inline Figure chain(const std::string& mode, int reps, int n, int steps) {
     Graph g(enqueue);
     return c.measure(reps, [&] { g.run(); });
   }
-  if (mode == "instantiate") return {median(reps, [&] { Graph g(enqueue); return elapsed([&] { g.instantiate(); }); })};
+  if (mode == "build-once") return c.measure(reps, [&] { Graph g; c.addTo(g), g.run(), finish(); });
   if (mode == "build") return c.measure(reps, [&] { Graph g; c.addTo(g), g.run(), g.run(), finish(); });
 
   Graph g;
@@ -59,8 +59,11 @@ inline Figure chain(const std::string& mode, int reps, int n, int steps) {
     g.run();
   };
   if (mode == "patch") return c.measure(reps, [&] { patchAndRun(steps); }, [&] { a = c.scale; });
-  if (mode == "submit") return {median(reps, [&] { return elapsed([&] { patchAndRun(0); }); })};
-  if (mode == "submit-patched") return {median(reps, [&] { return elapsed([&] { patchAndRun(1); }); })};
+  auto submit = [&](int count) {
+    double time = elapsed([&] { patchAndRun(count); });
+    return finish(), time;
+  };
+  if (mode == "one-patch") return {median(reps, [&] { double patched = submit(1); return patched - submit(0); })};
   throw std::runtime_error("no such mode");
 }
 

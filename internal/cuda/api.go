@@ -41,6 +41,8 @@ const (
 	conditionWhile   = 1
 	portProgrammatic = 1
 	edgeProgrammatic = 1
+
+	launchProgrammatic = 6
 )
 
 // kernelNodeParams is CUDA_KERNEL_NODE_PARAMS_v2.
@@ -52,6 +54,26 @@ type kernelNodeParams struct {
 	arguments       uintptr
 	_               [3]uintptr
 }
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	_               structs.HostLayout
+	blocks, threads [3]uint32
+	sharedBytes     uint32
+	stream          uintptr
+	attributes      *launchAttribute
+	attributeCount  uint32
+}
+
+// launchAttribute is a CUlaunchAttribute whose value is an int.
+type launchAttribute struct {
+	_     structs.HostLayout
+	id    uint64
+	value [8]uint64
+}
+
+// startEarly lets a kernel start before the one ahead of it on the stream has ended.
+var startEarly = launchAttribute{id: launchProgrammatic, value: [8]uint64{1}}
 
 // conditionalNodeParams is a CUgraphNodeParams that holds a
 // CUDA_CONDITIONAL_NODE_PARAMS.
@@ -122,7 +144,7 @@ var requiredSymbols = map[string]*dl.Func{
 	"cuModuleGetGlobal_v2":              &cu.moduleGetGlobal,
 	"cuFuncGetAttribute":                &cu.funcGetAttribute,
 	"cuFuncSetAttribute":                &cu.funcSetAttribute,
-	"cuLaunchKernel":                    &cu.launchKernel,
+	"cuLaunchKernelEx":                  &cu.launchKernel,
 	"cuMemAlloc_v2":                     &cu.memAlloc,
 	"cuMemFree_v2":                      &cu.memFree,
 	"cuMemGetInfo_v2":                   &cu.memGetInfo,

@@ -55,7 +55,7 @@ func (m *module) function(sig *ir.Signature) (*function, error) {
 		return nil, fmt.Errorf("%w: cuda: %s has %d bytes of parameters, and the limit is %d; pass large values in a buffer",
 			ir.ErrUnsupported, sig.Name, sig.ParamBytes, maxParamBytes)
 	}
-	f := &function{device: m.device, name: sig.Name, offsets: make([]uintptr, len(sig.Params))}
+	f := &function{device: m.device, name: sig.Name, early: sig.StartsEarly(), offsets: make([]uintptr, len(sig.Params))}
 	for i, p := range sig.Params {
 		f.offsets[i] = uintptr(p.Offset)
 	}
@@ -77,6 +77,7 @@ type function struct {
 	device *device
 	name   string
 	handle uintptr
+	early  bool
 	// offsets holds each parameter's place in Launch.Params.
 	offsets                  []uintptr
 	maxThreads, staticShared int32

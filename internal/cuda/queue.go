@@ -3,6 +3,7 @@ package cuda
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/kernflow/kernflow/internal/driver"
 )
@@ -14,6 +15,7 @@ const smallBytes = 64 << 10
 type queue struct {
 	device    *device
 	stream    uintptr
+	config    launchConfig
 	arguments argumentList
 	// outgoing is pageable, so the driver has read it when a copy returns. A
 	// caller's slice may be pinned, and would then be read later.
@@ -35,10 +37,12 @@ func (q *queue) Launch(l *driver.Launch) error {
 	if err := f.allowShared(l.SharedBytes); err != nil {
 		return err
 	}
-	r := q.device.hot(&q.device.launchesBind, cu.launchKernel, f.handle,
-		uintptr(l.Blocks[0]), uintptr(l.Blocks[1]), uintptr(l.Blocks[2]),
-		uintptr(l.Threads[0]), uintptr(l.Threads[1]), uintptr(l.Threads[2]),
-		uintptr(l.SharedBytes), q.stream, q.arguments.point(f, l.Params), 0)
+	q.config = launchConfig{blocks: l.Blocks, threads: l.Threads, sharedBytes: l.SharedBytes, stream: q.stream}
+	// Besides the overlap, the driver takes a sixth less time over such a launch.
+	if f.early {
+		q.config.attributes, q.config.attributeCount = &startEarly, 1
+	}
+	r := q.device.hot(&q.device.launchesBind, cu.launchKernel, uintptr(unsafe.Pointer(&q.config)), f.handle, q.arguments.point(f, l.Params), 0)
 	q.arguments.params = nil
 	return checkLaunch(l, r)
 }

@@ -10,7 +10,7 @@ const (
 	// A caller who submits minBurst times, each within burstGap of the last, is ahead
 	// of the driver. Another goroutine then makes the launches, so that the time for
 	// each is the longer of the two's, and not their sum.
-	minBurst, burstGap = 16, 3 * time.Microsecond
+	minBurst, burstGap = 16, 5 * time.Microsecond
 	// maxRun is how many plain launches are issued for one taking of mu.
 	maxRun = 32
 )
@@ -23,15 +23,19 @@ func (s *Stream) flush(mayBlock bool) {
 	if s.draining || s.kicked && !mayBlock {
 		return
 	}
-	if s.burst++; time.Since(epoch)-s.lastSubmit > burstGap || s.passed.Load() == s.issued.Load() {
+	if mayBlock || s.passed.Load() == s.issued.Load() {
+		s.drain(s.last(), mayBlock)
+		return
+	}
+	if s.burst++; time.Since(epoch)-s.lastSubmit > burstGap {
 		s.burst = 0
 	}
-	if s.burst >= minBurst && !mayBlock && runtime.GOMAXPROCS(0) > 1 {
+	if s.burst >= minBurst && runtime.GOMAXPROCS(0) > 1 {
 		s.burst = 0
 		s.kick()
 		return
 	}
-	s.drain(s.last(), mayBlock)
+	s.drain(s.last(), false)
 	s.lastSubmit = time.Since(epoch)
 }
 

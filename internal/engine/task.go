@@ -204,16 +204,14 @@ func (t *Task) await(ctx context.Context) error {
 		return err
 	}
 	// Go on polling for as long as the executor thinks it worth its spin.
-	for start, last := time.Since(epoch), time.Duration(0); t.state.Load() == issued && ctx.Err() == nil; runtime.Gosched() {
-		t.stream.settle(t.seq, patience)
-		if t.isDone() {
+	for start, polls := time.Since(epoch), 1; t.state.Load() == issued; polls++ {
+		if t.stream.settle(t.seq, patience); t.isDone() {
+			return nil
+		}
+		if waited := time.Since(epoch) - start; waited < time.Duration(polls)*minSpin || waited > maxSpin || ctx.Err() != nil {
 			break
 		}
-		waited := time.Since(epoch) - start
-		if waited-last < minSpin || waited > maxSpin {
-			break
-		}
-		last = waited
+		runtime.Gosched()
 	}
 	if t.isDone() {
 		return nil

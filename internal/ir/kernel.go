@@ -59,6 +59,10 @@ type Signature struct {
 	Globals []Global
 }
 
+// StartsEarly reports whether the kernel may start while its predecessor ends.
+// Constant memory may be read before any wait, so a program's variables forbid it.
+func (s *Signature) StartsEarly() bool { return s.Early && len(s.Globals) == 0 }
+
 // Global is a __constant__ or __device__ variable.
 type Global struct {
 	Name, Symbol string

@@ -20,13 +20,20 @@ type emitter struct {
 	// away lists the cells whose value is in their shadow.
 	away    []touch
 	shadows map[ir.Range]*ir.Value
+	// args and values hold the register or parameter of each place and scalar of the
+	// kernel being generated.
+	args   map[place]codegen.Arg
+	values map[valueKey]int
 }
 
 // maxAway bounds the cells that one kernel may have to settle.
 const maxAway = 12
 
 func (p *planner) emit(groups []*group) []Node {
-	e := emitter{planner: p, nodes: make([]Node, 0, len(groups)), shadows: map[ir.Range]*ir.Value{}}
+	e := emitter{
+		planner: p, nodes: make([]Node, 0, len(groups)),
+		shadows: map[ir.Range]*ir.Value{}, args: map[place]codegen.Arg{}, values: map[valueKey]int{},
+	}
 	for _, g := range groups {
 		if g.steps[0].node == WhileNode || g.steps[0].node == IfNode {
 			// The kernels that signal it come first, and need its id.

@@ -226,7 +226,7 @@ func (p *planner) grown(g *group, s *step) load {
 func (p *planner) join(g *group, s *step) {
 	at, _ := slices.BinarySearchFunc(g.steps, s, func(a, b *step) int { return a.index - b.index })
 	g.steps, s.group = slices.Insert(g.steps, at, s), g
-	if s.kind == 0 {
+	if s.kind == 0 || !p.has(ir.PassFuse|ir.PassFold) {
 		return
 	}
 	g.load, g.resident, g.roams = p.grown(g, s), g.resident || resident(s), g.roams || p.roams(s)

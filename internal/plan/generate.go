@@ -12,9 +12,6 @@ type generator struct {
 	*emitter
 	node   Node
 	kernel codegen.Kernel
-	// args holds the register or parameter of each place and scalar.
-	args   map[place]codegen.Arg
-	values map[valueKey]int
 }
 
 func (e *emitter) generate(g *group) {
@@ -26,8 +23,9 @@ func (e *emitter) generate(g *group) {
 			Count: codegen.None, Axes: [3]int{codegen.None, codegen.None, codegen.None}, Report: codegen.None,
 			Steps: make([]codegen.Step, 0, len(g.steps)),
 		},
-		args: map[place]codegen.Arg{}, values: map[valueKey]int{},
 	}
+	clear(e.args)
+	clear(e.values)
 	gen.size(g)
 	var touches []touch
 	if len(g.steps) > 0 {

@@ -88,7 +88,6 @@ func (c *clock) lane(tails []int, lanes int) int {
 }
 
 // early reports whether n is a kernel that waits for its predecessor by itself.
-// One that may be skipped does not, and constant memory is read before any wait.
 func (p *planner) early(n *Node) bool {
 	if !p.Target.Early {
 		return false
@@ -96,6 +95,5 @@ func (p *planner) early(n *Node) bool {
 	if n.Kind != CompiledNode {
 		return n.Kind == GeneratedNode
 	}
-	sig := p.Compiled(n.Op.Kernel).Signature
-	return sig.Early && len(sig.Globals) == 0 && p.bindings.Shape(&n.Op.Shape).Size.Count() > 0
+	return p.Compiled(n.Op.Kernel).Signature.StartsEarly()
 }

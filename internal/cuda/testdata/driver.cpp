@@ -135,9 +135,11 @@ CUresult cuFuncGetAttribute(int* v, CUfunction_attribute a, CUfunction f) {
 CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute a, int v) {
   ENTER; NEED(a == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && v <= 199 << 10); f->shared = v; OK;
 }
-CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream s, void** p, void** extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** p, void** extra) {
   ENTER;
-  CUDA_KERNEL_NODE_PARAMS k{f, gx, gy, gz, bx, by, bz, shared, p, extra};
+  CUstream s = c->hStream;
+  CUDA_KERNEL_NODE_PARAMS k{f, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ, c->sharedMemBytes, p, extra};
+  NEED(c->numAttrs == 0 || (c->numAttrs == 1 && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION && c->attrs->value.programmaticStreamSerializationAllowed == 1));
   NEED(valid(&k));
   CUgraphNode n;
   if (s->capture) return cuGraphAddKernelNode(&n, s->capture, nullptr, 0, &k);
