@@ -1,0 +1,22 @@
+package link
+
+import (
+	"io"
+	"net"
+	"os/exec"
+	"syscall"
+)
+
+// Detach gives a worker a process group of its own, so that an interrupt at the
+// server's console spares it.
+func Detach(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+}
+
+// Windows passes no descriptors over a socket, so every connection is relayed.
+func sendDescriptor(*net.UnixConn, net.Conn) (bool, error) { return false, nil }
+
+func receiveDescriptor(over *net.UnixConn) (net.Conn, error) {
+	_, err := io.ReadFull(over, make([]byte, 1))
+	return nil, err
+}

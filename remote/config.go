@@ -1,0 +1,112 @@
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/kernflow/kernflow/internal/wire"
+)
+
+// ServerConfig describes a server. Its zero value is safe to use.
+type ServerConfig struct {
+	Identity Identity
+	Limits   Limits
+	// Advertise is the host, or host and port, in the URL. The default is the
+	// listener's, with this machine's name for an address such as 0.0.0.0.
+	Advertise string
+	// Peers lists the networks that a client may have this server connect to, to copy
+	// from another server. Other copies pass through the client. Nil means the private
+	// IPv4 networks and, for a client on loopback, loopback. Empty means none.
+	Peers []netip.Prefix
+	// Env is added to each worker's environment, as NAME=VALUE. $KERNFLOW_CACHE
+	// places the compile cache, and $KERNFLOW_DEVICE is the device for an empty spec.
+	Env []string
+	// Command is a program, and its arguments, that calls [RunWorker] when [IsWorker]
+	// says so. It may be a sandbox around one. The default is this program.
+	Command []string
+	// Logger gets sessions, refusals and what workers print, and never a secret.
+	// The default is no log.
+	Logger *slog.Logger
+}
+
+// Limits bounds what clients can take. A zero field has its default.
+type Limits struct {
+	// Clients is how many devices may be open at once. The default is 64.
+	Clients int
+	// Memory is the bytes of a device that one client may allocate. The default is
+	// nine tenths of the device's.
+	Memory int64
+	// Streams is how many streams one client may have open. The default is 256.
+	Streams int
+	// HeldBytes is the host memory that one client's kernel sources and graphs may
+	// take. The default is 1 GiB.
+	HeldBytes int64
+	// Silence is how long a client may be out of reach before its memory is freed.
+	// The default is 30 seconds, and the least is 2.
+	Silence time.Duration
+}
+
+func (c *ServerConfig) complete() error {
+	l := &c.Limits
+	*l = Limits{cmp.Or(l.Clients, 64), l.Memory, cmp.Or(l.Streams, 256), cmp.Or(l.HeldBytes, 1<<30), cmp.Or(l.Silence, 30*time.Second)}
+	if l.Clients < 0 || l.Memory < 0 || l.Streams < 0 || l.HeldBytes < 0 || l.Silence < 2*time.Second {
+		return fmt.Errorf("kernflow: no limit may be negative, nor the silence below 2s: %+v", *l)
+	}
+	for _, network := range c.Peers {
+		if !network.IsValid() {
+			return errors.New("kernflow: one of the peers is not a network")
+		}
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if len(c.Command) == 0 {
+		program, err := thisProgram()
+		if err != nil {
+			return err
+		}
+		c.Command = []string{program}
+	}
+	return c.Identity.complete()
+}
+
+// address is where clients reach a server that listens at listening.
+func (c *ServerConfig) address(listening net.Addr) (string, error) {
+	if _, _, err := net.SplitHostPort(c.Advertise); err == nil {
+		return c.Advertise, nil
+	}
+	host, port, err := net.SplitHostPort(listening.String())
+	if c.Advertise != "" {
+		host = c.Advertise
+	} else if net.ParseIP(host).IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	if err != nil {
+		return "", fmt.Errorf("kernflow: the server's address: %w", err)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// start returns the orders for the worker of a client at an address.
+func (c *ServerConfig) start(open *wire.OpenRequest, client string) *wire.Start {
+	m := &wire.Start{
+		Open: open, MaxMemory: c.Limits.Memory, MaxStreams: int64(c.Limits.Streams), MaxHeldBytes: c.Limits.HeldBytes,
+		SilenceNanos: int64(c.Limits.Silence),
+	}
+	for _, network := range c.Peers {
+		m.Peers = append(m.Peers, network.String())
+	}
+	if c.Peers == nil {
+		m.Peers = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
+		if from, err := netip.ParseAddrPort(client); err == nil && from.Addr().IsLoopback() {
+			m.Peers = append(m.Peers, "127.0.0.0/8", "::1/128")
+		}
+	}
+	return m
+}
