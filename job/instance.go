@@ -52,8 +52,25 @@ type Instance struct {
 }
 
 // On checks the job and allocates its buffers, as zeros, on d. Close the result.
-func (j *Job) On(d *kf.Device) (*Instance, error) {
-	b := j.newBinder(d.Info().Backend)
+func (j *Job) On(d *kf.Device) (*Instance, error) { return j.instance(d, d.Info().Backend) }
+
+// WriteDOT draws the job, with buffers on d. If d cannot compile the job's kernels,
+// their pointers all count as written.
+func (j *Job) WriteDOT(ctx context.Context, w io.Writer, d *kf.Device, opts kf.DOTOptions) error {
+	backend := ""
+	if slices.Contains(j.Backends(), d.Info().Backend) {
+		backend, opts.Device = d.Info().Backend, d
+	}
+	in, err := j.instance(d, backend)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	return in.Locate(ctx, kf.WriteDOT(ctx, w, opts, in.graph))
+}
+
+func (j *Job) instance(d *kf.Device, backend string) (*Instance, error) {
+	b := j.newBinder(backend)
 	in := &Instance{job: j, device: d, binder: b}
 	b.memory = map[string]memory{}
 	for _, buf := range j.order {

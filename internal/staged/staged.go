@@ -11,10 +11,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Files is a set of files being written. The zero value is empty.
-type Files struct{ files []file }
+type Files struct {
+	files []file
+	// folders lists those made for the files, outermost first.
+	folders []string
+}
 
 type file struct {
 	*os.File
@@ -25,7 +30,7 @@ type file struct {
 // Create starts the file at path, and makes its folder if need be. It keeps the
 // permissions of an earlier file, and writes through a link.
 func (s *Files) Create(path string) (io.Writer, error) {
-	f, err := create(path)
+	f, err := s.create(path)
 	if err != nil {
 		if cause := errors.Unwrap(err); cause != nil {
 			err = cause
@@ -36,7 +41,7 @@ func (s *Files) Create(path string) (io.Writer, error) {
 	return f, nil
 }
 
-func create(path string) (file, error) {
+func (s *Files) create(path string) (file, error) {
 	mode := fs.FileMode(0o666)
 	if old, err := os.Stat(path); err == nil {
 		if !old.Mode().IsRegular() {
@@ -49,11 +54,22 @@ func create(path string) (file, error) {
 		mode = old.Mode().Perm()
 	}
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := s.makeFolder(dir); err != nil {
 		return file{}, err
 	}
 	f, err := os.OpenFile(filepath.Join(dir, ".kernflow-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	return file{f, path}, err
+}
+
+func (s *Files) makeFolder(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
+		return err
+	}
+	if err := s.makeFolder(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	s.folders = append(s.folders, dir)
+	return os.MkdirAll(dir, 0o777)
 }
 
 // Commit gives each file its name.
@@ -71,7 +87,7 @@ func (s *Files) Commit() (err error) {
 	return err
 }
 
-// Discard removes the files that were not committed.
+// Discard removes the files that were not committed, and the new folders that are then empty.
 func (s *Files) Discard() {
 	for _, f := range s.files {
 		f.Close()
@@ -79,7 +95,10 @@ func (s *Files) Discard() {
 			os.Remove(f.Name())
 		}
 	}
-	s.files = nil
+	for _, dir := range slices.Backward(s.folders) {
+		os.Remove(dir)
+	}
+	*s = Files{}
 }
 
 // WriteFile makes one file from what write writes, unless that fails.
