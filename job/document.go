@@ -2,6 +2,7 @@ package job
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"regexp"
 	"strconv"
 
@@ -93,8 +94,10 @@ func (p *parser) sum(parts ...*yaml.Node) {
 	for _, name := range sortedKeys(p.kernels) {
 		programs := p.kernels[name].programs
 		for _, backend := range sortedKeys(programs) {
-			source := programs[backend].Hash()
-			h.Write(source[:])
+			files := programs[backend].Files()
+			for _, file := range sortedKeys(files) {
+				fmt.Fprintf(h, "%q%q", file, files[file])
+			}
 		}
 	}
 	h.Sum(p.work[:0])

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,4 +59,19 @@ func withoutPath(err error) error {
 		return e.Err
 	}
 	return err
+}
+
+// unknownName lists the known names only if it is printed: trying text as a formula
+// makes many that never are.
+type unknownName[V any] struct {
+	kind, name string
+	known      map[string]V
+}
+
+func unknown[V any](kind, name string, known map[string]V) error {
+	return unknownName[V]{kind, name, known}
+}
+
+func (e unknownName[V]) Error() string {
+	return fmt.Sprintf("unknown %s %q: the job has %.200s", e.kind, e.name, cmp.Or(strings.Join(sortedKeys(e.known), ", "), "none"))
 }

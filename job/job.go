@@ -11,7 +11,6 @@ package job
 import (
 	"cmp"
 	_ "embed"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -219,10 +218,3 @@ func cloneMap[V any](m map[string]V) map[string]V {
 func cleanPath(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
-func unknown[V any](kind, name string, known map[string]V) error {
-	if len(known) == 0 {
-		return fmt.Errorf("unknown %s %q: the job has none", kind, name)
-	}
-	return fmt.Errorf("unknown %s %q: the job has %.200s", kind, name, strings.Join(sortedKeys(known), ", "))
-}

@@ -27,7 +27,18 @@ func (p *parser) fail(n *yaml.Node, format string, args ...any) {
 	}
 }
 
-var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var errorPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
+
+// syntaxError quotes the line, which shows a tab or a no-break space for what it is.
+func (p *parser) syntaxError(message string) error {
+	match := errorPrefix.FindStringSubmatch(message)
+	line, _ := strconv.Atoi(match[1])
+	message = strings.Replace(message[len(match[0]):], "character that cannot start any token", "a tab, ` or @ where a value should start", 1)
+	if lines := strings.Split(p.text, "\n"); line > 0 && line <= len(lines) {
+		message += fmt.Sprintf(", near %.80q", strings.TrimSuffix(lines[line-1], "\r"))
+	}
+	return p.errorAt(line, "not valid YAML: %s", message)
+}
 
 // decode returns the one document of text, with each alias replaced by its value.
 func (p *parser) decode(text []byte) (*yaml.Node, error) {
@@ -45,12 +56,7 @@ func (p *parser) decode(text []byte) (*yaml.Node, error) {
 			p.expand(root, &room, 0)
 			return root, p.err
 		case err != nil:
-			line, message := 0, err.Error()
-			if match := syntaxError.FindStringSubmatch(message); match != nil {
-				line, _ = strconv.Atoi(match[1])
-				message = message[len(match[0]):]
-			}
-			return nil, p.errorAt(line, "not valid YAML: %s", message)
+			return nil, p.syntaxError(err.Error())
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return nil, p.errorAt(doc.Line, "a second YAML document starts here, and a file holds one job")

@@ -23,6 +23,8 @@ type Bench struct {
 	// loaded holds the job's inputs, and never runs.
 	loaded    *job.Instance
 	reference []reference
+	// room limits the candidates that have buffers, which a graph needs to compile.
+	room chan struct{}
 	// turn is held to run a candidate. Where the device is the processor, compilers
 	// would slow that down, so each holds it for reading.
 	turn sync.RWMutex
@@ -43,6 +45,8 @@ func NewBench(ctx context.Context, j *job.Job, d *kf.Device) (*Bench, error) {
 		b.Close()
 		return nil, err
 	}
+	const memoryShare = 8
+	b.room = make(chan struct{}, max(1, min(d.Info().Memory/memoryShare/(d.Stats().BytesInUse+1), 1024)))
 	return b, nil
 }
 
@@ -60,7 +64,14 @@ func (b *Bench) Evaluate(ctx context.Context, c Candidate) (Trial, error) {
 			return Trial{}, err
 		}
 	}
-	if err := b.build(ctx, variant); err != nil {
+	if err := b.compiling(func() error { return variant.Build(ctx, b.device) }); err != nil {
+		return outcome(c, 0, err)
+	}
+	b.room <- struct{}{}
+	defer func() { <-b.room }()
+	var r run
+	defer r.close()
+	if err := b.compiling(func() error { return r.prepare(ctx, b, variant) }); err != nil {
 		return outcome(c, 0, err)
 	}
 	b.turn.Lock()
@@ -68,7 +79,7 @@ func (b *Bench) Evaluate(ctx context.Context, c Candidate) (Trial, error) {
 	if b.lost != nil {
 		return Trial{}, b.lost
 	}
-	elapsed, err := b.measure(ctx, variant)
+	elapsed, err := b.measure(ctx, &r)
 	if errors.Is(err, kf.ErrDeviceLost) {
 		b.lost = fmt.Errorf("%w, in the trial of %s", err, c)
 		return Trial{Candidate: c, Status: Crashed, Reason: reason(err)}, b.lost
@@ -76,12 +87,20 @@ func (b *Bench) Evaluate(ctx context.Context, c Candidate) (Trial, error) {
 	return outcome(c, elapsed, err)
 }
 
-func (b *Bench) build(ctx context.Context, variant *job.Job) error {
+// compiling calls build at a time when that disturbs no measurement.
+func (b *Bench) compiling(build func() error) error {
 	if !b.device.Info().GPU {
 		b.turn.RLock()
 		defer b.turn.RUnlock()
+		return build()
 	}
-	return variant.Build(ctx, b.device)
+	err := build()
+	if errors.Is(err, kf.ErrDeviceLost) {
+		// The candidate that is running must get the blame before the search ends.
+		b.turn.RLock()
+		defer b.turn.RUnlock()
+	}
+	return err
 }
 
 // outcome tells a candidate's own faults from those that end the search.
@@ -107,38 +126,51 @@ func reason(err error) string {
 	return fmt.Sprintf("%.500s", strings.TrimPrefix(err.Error(), "kernflow: "))
 }
 
-// measure gives the candidate buffers of its own, since their sizes may depend on it.
-func (b *Bench) measure(ctx context.Context, variant *job.Job) (time.Duration, error) {
-	in, err := variant.On(b.device)
-	if err != nil {
-		return 0, err
+// run is a candidate with buffers of its own, since their sizes may depend on it.
+type run struct {
+	instance     *job.Instance
+	reset, steps *kf.Graph
+}
+
+func (r *run) prepare(ctx context.Context, b *Bench, variant *job.Job) (err error) {
+	if r.instance, err = variant.On(b.device); err != nil {
+		return err
 	}
-	defer in.Close()
-	reset, steps := kf.NewGraph("reset", in.Reset(b.loaded)), kf.NewGraph("trial", in.Steps())
-	defer reset.Close()
-	defer steps.Close()
-	if err := b.device.Do(reset, steps).Wait(ctx); err != nil {
-		return 0, in.Locate(ctx, err)
+	r.reset, r.steps = kf.NewGraph("reset", r.instance.Reset(b.loaded)), kf.NewGraph("trial", r.instance.Steps())
+	return r.instance.Locate(ctx, b.device.Build(r.reset, r.steps).Wait(ctx))
+}
+
+func (r *run) close() {
+	if r.instance != nil {
+		r.reset.Close()
+		r.steps.Close()
+		r.instance.Close()
 	}
-	if err := checkAll(ctx, in, b.reference); err != nil {
+}
+
+func (b *Bench) measure(ctx context.Context, r *run) (time.Duration, error) {
+	if err := b.device.Do(r.reset, r.steps).Wait(ctx); err != nil {
+		return 0, r.instance.Locate(ctx, err)
+	}
+	if err := checkAll(ctx, r.instance, b.reference); err != nil {
 		return 0, err
 	}
 	elapsed, err := shortest(func() (time.Duration, error) {
-		if err := b.device.Do(reset).Wait(ctx); err != nil {
+		if err := b.device.Do(r.reset).Wait(ctx); err != nil {
 			return 0, err
 		}
-		return b.device.Time(ctx, steps)
+		return b.device.Time(ctx, r.steps)
 	})
-	return elapsed, in.Locate(ctx, err)
+	return elapsed, r.instance.Locate(ctx, err)
 }
 
 // shortest times short work more often than long work. Interference only ever adds
 // time, so the shortest run is the best estimate.
-func shortest(run func() (time.Duration, error)) (time.Duration, error) {
+func shortest(timed func() (time.Duration, error)) (time.Duration, error) {
 	const fewest, most, enough, long = 3, 15, 5 * time.Millisecond, time.Second
 	var least, total time.Duration
 	for n := 0; n < most && total < long && (n < fewest || total < enough); n++ {
-		elapsed, err := run()
+		elapsed, err := timed()
 		if err != nil {
 			return 0, err
 		}

@@ -2,14 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/job"
+	"github.com/kernflow/kernflow/remote"
 )
 
 // jobFlags is embedded in every command that takes a job file.
@@ -58,11 +60,13 @@ func (f *deviceFlags) server() (url, spec string, err error) {
 	if strings.Contains(url, "://") {
 		return url, spec, nil
 	}
-	text, err := os.ReadFile(url)
-	if err != nil {
-		return "", "", fmt.Errorf("--device: want cuda, opencl, cpu, a URL or a file that holds one: %w", err)
+	if url, err = remote.ReadSecret(url); errors.Is(err, fs.ErrNotExist) {
+		// The value may be a mistyped URL, which is a secret.
+		err = errors.New("--device: want cuda, opencl, cpu, a URL, or a file that holds one")
+	} else if err == nil {
+		_, err = remote.Address(url)
 	}
-	return strings.TrimSpace(string(text)), spec, nil
+	return url, spec, err
 }
 
 // open opens the device for a job. With checks, it is opened kf.WithChecks.
@@ -80,13 +84,20 @@ func (f *deviceFlags) open(ctx context.Context, j *job.Job, checks bool) (*kf.De
 	if checks {
 		opts = append(opts, kf.WithChecks())
 	}
+	if url != "" {
+		return remote.Open(ctx, url, spec, remote.WithDeviceOptions(opts...))
+	}
 	return kf.Open(ctx, spec, opts...)
 }
 
 // chooseDevice returns the first GPU that speaks the language of the job's kernels,
 // or else the first other device that does.
 func chooseDevice(ctx context.Context, url string, j *job.Job) (string, error) {
-	devices, err := kf.Devices(ctx)
+	list := kf.Devices
+	if url != "" {
+		list = func(ctx context.Context) ([]kf.DeviceInfo, error) { return remote.Devices(ctx, url) }
+	}
+	devices, err := list(ctx)
 	if err != nil {
 		return "", err
 	}

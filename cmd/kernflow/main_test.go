@@ -27,6 +27,7 @@ func TestScripts(t *testing.T) {
 		Dir:  "testdata/script",
 		Cmds: scriptCommands,
 		Setup: func(env *testscript.Env) error {
+			env.Values[scriptTest{}] = env.T()
 			env.Setenv("EXAMPLES", examples)
 			env.Setenv("KERNFLOW_DEVICE", "cpu")
 			env.Setenv("KERNFLOW_CACHE", filepath.Join(env.WorkDir, ".cache"))

@@ -51,15 +51,25 @@ func FromFortran[T any](dst []T, shape []int, read func([]T) error) error {
 			if err := read(panel[:n*len(places)]); err != nil {
 				return err
 			}
-			for r := range n {
-				row := dst[(top+r)*columns:]
-				for c, place := range places {
-					row[place] = panel[c*n+r]
-				}
-			}
+			scatter(dst[top*columns:], columns, panel, n, places)
 		}
 	}
 	return nil
+}
+
+// scatter moves the columns of a panel to their places in rows of dst. It takes no
+// more rows at once than a cache has ways, as their addresses may share one set.
+func scatter[T any](dst []T, stride int, panel []T, rows int, places []int) {
+	const band = 8
+	for top := 0; top < rows; top += band {
+		for c, place := range places {
+			at := top*stride + place
+			for _, x := range panel[c*rows+top : c*rows+min(top+band, rows)] {
+				dst[at] = x
+				at += stride
+			}
+		}
+	}
 }
 
 // placeInRow turns an index in Fortran order into one in C order.
