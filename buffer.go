@@ -193,6 +193,8 @@ func AllocHost[T any](d *Device, n int) (*HostBuffer[T], error) {
 // Data returns the memory. It must not be used after Close.
 func (b *HostBuffer[T]) Data() []T { return b.data }
 
+func (b *HostBuffer[T]) bytes() *work.Slice { return sliceOf(b.data) }
+
 // Close waits for the work that uses the memory, and frees it.
 func (b *HostBuffer[T]) Close() error {
 	b.close()

@@ -48,5 +48,8 @@ func Elapsed(ctx context.Context, from, to *Event) (time.Duration, error) {
 			return 0, fmt.Errorf("%w: event %q is recorded inside a loop or a branch, where it keeps no time", ErrUnsupported, e.event.Name)
 		}
 	}
+	if from == to {
+		return 0, nil
+	}
 	return spans[1].Start.Sub(spans[0].End), nil
 }

@@ -198,6 +198,8 @@ func usesOf(name string, list []any) (uses []work.Use, scalars []*work.Var, err 
 		var o work.Operand
 		if arg, ok := x.(argument); ok {
 			o = arg.operand()
+		} else if host, ok := x.(interface{ bytes() *work.Slice }); ok {
+			o = host.bytes()
 		} else if slice := goMemory(x); slice != nil {
 			o = slice
 		}

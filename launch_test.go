@@ -26,6 +26,10 @@ func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a a
 		}
 	})...)
 	check(tb, err)
+	return dev, tinyStep(tb, dev)
+}
+
+func tinyStep(tb testing.TB, dev *kf.Device) (step func(a any) kf.Op) {
 	tb.Cleanup(func() { check(tb, dev.Close()) })
 	x, err := kf.Alloc[float32](dev, 4)
 	check(tb, err)
@@ -34,7 +38,7 @@ func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a a
 	axpy := kf.For("axpy", "float a, const float& x, float& y", "y = a*x + y;")
 	step = func(a any) kf.Op { return axpy.Each(a, x, y) }
 	check(tb, dev.Do(step(2)).Wait(tb.Context()))
-	return dev, step
+	return step
 }
 
 func check(tb testing.TB, err error) {
@@ -85,5 +89,18 @@ func BenchmarkBuild(b *testing.B) {
 		g := kf.NewGraph("chain", ops...)
 		check(b, dev.Do(g).Wait(b.Context()))
 		check(b, g.Close())
+	}
+}
+
+// BenchmarkDeviceLaunch measures direct launches on the best device here.
+func BenchmarkDeviceLaunch(b *testing.B) {
+	dev, err := kf.Open(b.Context(), "")
+	check(b, err)
+	step := tinyStep(b, dev)
+	for b.Loop() {
+		for range 1000 {
+			dev.Do(step(2))
+		}
+		check(b, dev.Sync(b.Context()))
 	}
 }

@@ -55,13 +55,5 @@ func Capture(name string, fn func(*Native) error, uses ...any) Op {
 			return fn(&Native{stream, capturing, pointer})
 		},
 	}}
-	if scalars == nil {
-		return capture
-	}
-	return Dynamic("", func(s *Scope) Op {
-		for _, v := range scalars {
-			s.content(v)
-		}
-		return capture
-	})
+	return reading(scalars, capture)
 }

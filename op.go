@@ -62,7 +62,12 @@ func group(detail *work.Detail, ops ...Op) Op {
 func Group(name string, ops ...Op) Op { return group(&work.Detail{Name: name}, ops...) }
 
 // After makes ops wait for f, which may be of another device, and inherit its error.
-func After(f *Future, ops ...Op) Op { return group(&work.Detail{After: f.task()}, ops...) }
+func After(f *Future, ops ...Op) Op {
+	if len(ops) == 0 {
+		ops = []Op{Host("after", func(context.Context) error { return nil }, ReadOnly(new(byte)))}
+	}
+	return group(&work.Detail{After: f.task()}, ops...)
+}
 
 // Uses names memory that op touches without taking it as an argument. It counts as
 // read and written, unless it is marked [ReadOnly].
@@ -114,6 +119,19 @@ func Dynamic(name string, fn func(*Scope) Op) Op {
 // A panic in fn is the op's error. fn cannot wait for its own device: with the
 // context that it is given, that fails at once.
 func Host(name string, fn func(context.Context) error, uses ...any) Op {
-	list, _, err := usesOf(name, uses)
-	return &op{Kind: work.HostOp, Err: err, Detail: &work.Detail{Name: name, Host: fn, Uses: list}}
+	list, scalars, err := usesOf(name, uses)
+	return reading(scalars, &op{Kind: work.HostOp, Err: err, Detail: &work.Detail{Name: name, Host: fn, Uses: list}})
+}
+
+// reading makes o count as a user of variables, and as new whenever one is set.
+func reading(variables []*work.Var, o Op) Op {
+	if variables == nil {
+		return o
+	}
+	return Dynamic("", func(s *Scope) Op {
+		for _, v := range variables {
+			s.content(v)
+		}
+		return o
+	})
 }

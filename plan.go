@@ -37,8 +37,8 @@ type Launch struct {
 type Edge struct {
 	// From and To are indices of Launches.
 	From, To int
-	// Reason is "read after write", "write after read", "write after write", or
-	// "lane" for an edge that only bounds the number of lanes.
+	// Reason is "read after write", "write after read", "write after write",
+	// "barrier", or "lane" for an edge that only bounds the number of lanes.
 	Reason string
 	// Memory names the memory that causes the edge, and Off and Len its bytes.
 	Memory   string

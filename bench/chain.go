@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 	"sync"
+	"time"
 
 	kf "github.com/kernflow/kernflow"
 )
@@ -140,7 +141,9 @@ func (c chain) variable(step stepper, patch bool) workload {
 	})
 }
 
-const patchPairs = 101
+// Every replay gets patchPeriod, so that caches cool as much after a small graph as
+// after a large one.
+const patchPairs, patchPeriod = 41, 12 * time.Millisecond
 
 // onePatch times what a change to a scalar that one step uses adds to the host's
 // part of a replay. That is small beside the noise, so each sample is the
@@ -153,6 +156,7 @@ func (c chain) onePatch(step stepper) workload {
 		ops[0] = step(kindOf(0), a, x, y)
 		g := r.graph("chain", ops...)
 		submit := func(before func()) float64 {
+			defer func(start time.Time) { time.Sleep(patchPeriod - time.Since(start)) }(time.Now())
 			var done *kf.Future
 			elapsed := microseconds(func() { before(); done = r.dev.Do(g) })
 			check(done.Wait(r.ctx))

@@ -107,7 +107,6 @@ func (s *suite) opaqueRows() []row {
 		rivals: []contender{
 			s.ours(few.onePatch(step)).as("one node of 10", within(2)),
 			s.onGPU(cpp, workload{units: 1, reps: patchPairs}, request{"chain", "one-patch", many.n, many.steps}).as("C++", 0),
-			s.onGPU(cpp, workload{units: 1, reps: patchPairs}, request{"chain", "one-patch", few.n, few.steps}).as("C++, one node of 10", 0),
 		},
 	}}
 }

@@ -250,9 +250,18 @@ func (e *emitter) declare(u int) {
 	}
 }
 
+// streams reports whether to access an array with CUDA's evict-first policy.
+func (e *emitter) streams(a Array) bool {
+	return a.Passing && e.Language == ir.CUDA && e.m.vector == 0 && !isAggregate(a.Type) && a.Type.Size >= 4
+}
+
 func (e *emitter) load(u int, index string) {
 	for j, a := range e.k.Arrays {
-		if a.Load {
+		switch {
+		case !a.Load:
+		case e.streams(a):
+			e.line("kf_a%d_%d = __ldcs(&%s);", j, u, e.element(j, index))
+		default:
 			e.line("kf_a%d_%d = %s;", j, u, e.element(j, index))
 		}
 	}
@@ -260,7 +269,11 @@ func (e *emitter) load(u int, index string) {
 
 func (e *emitter) store(u int, index string) {
 	for j, a := range e.k.Arrays {
-		if a.Store {
+		switch {
+		case !a.Store:
+		case e.streams(a):
+			e.line("__stcs(&%s, kf_a%d_%d);", e.element(j, index), j, u)
+		default:
 			e.line("%s = kf_a%d_%d;", e.element(j, index), j, u)
 		}
 	}

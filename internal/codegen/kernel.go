@@ -77,6 +77,9 @@ type Array struct {
 	// Param points to it. It is None if it is neither loaded nor stored.
 	Param       int
 	Load, Store bool
+	// Passing says that the next kernel does not touch it, so a cache should keep
+	// other things first.
+	Passing bool
 }
 
 // StepKind says what a Step does.

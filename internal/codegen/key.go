@@ -18,7 +18,7 @@ func (k *Kernel) AppendKey(b []byte) []byte {
 		b = appendInts(b, typeCode(c.Type), c.Load, c.Store)
 	}
 	for _, a := range k.Arrays {
-		b = appendInts(b, typeCode(a.Type), a.Param, bit(a.Load), bit(a.Store))
+		b = appendInts(b, typeCode(a.Type), a.Param, bit(a.Load), bit(a.Store), bit(a.Passing))
 	}
 	for j := range k.Steps {
 		s := &k.Steps[j]

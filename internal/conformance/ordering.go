@@ -10,7 +10,7 @@ import (
 
 var ordering = topic{
 	name:   "ordering",
-	shared: []check{slowReaderSeesTheOldValue, chainAcrossStreams, goSlicesOrderTransfers, futures},
+	shared: []check{slowReaderSeesTheOldValue, chainAcrossStreams, goSlicesOrderTransfers, futures, burstKeepsItsOrder},
 	alone: []check{
 		hazardsOfDeviceMemory, hazardsOfGoSlices, writeWaitsForEveryReader, usesAddsHazards, contextEndsOnlyTheWait,
 		doHoldsBackOnlyPastTheLimit, syncWaitsForEveryStream, closeDrainsAndRefuses, closedStreamRefuses,
@@ -55,6 +55,55 @@ func chainAcrossStreams(r *rig) {
 		x, y = y, x
 	}
 	holds(r, x, times[int32](n, steps)...)
+}
+
+var (
+	stirIn  = kf.For("stirIn", "uint32_t a, uint32_t& x", "x = 3*x + a;")
+	stirBy  = kf.For("stirBy", "uint32_t a, uint32_t& x", "x = (x ^ a) + (x >> 3);")
+	stirred = kf.For("stirred", "const uint32_t& x, sum uint32_t& total", "total += x;")
+)
+
+// A device may gather the launches of a burst, whatever their kernels and sizes.
+func burstKeepsItsOrder(r *rig) {
+	const n, steps = 3000, 700
+	x, total := zeros[uint32](r, n), zeros[uint32](r, 1)
+	want, sum := make([]uint32, n), uint32(0)
+	// The first round compiles, and only the later ones are bursts.
+	for round := range 3 {
+		var ops []kf.Op
+		for step := range steps {
+			lo, hi := step%7, n-step*step%2500
+			part, view, a := want[lo:hi], x.Slice(lo, hi), uint32(step+round)
+			switch {
+			case step%97 == 0:
+				ops = append(ops, kf.Fill(x.Slice(lo, lo+1), 0))
+				part[0] = 0
+			case step%5 == 0:
+				ops, sum = append(ops, stirred.Each(view, total)), 0
+				for _, v := range part {
+					sum += v
+				}
+			case step%3 == 0:
+				ops = append(ops, stirBy.Each(total, view))
+				for i, v := range part {
+					part[i] = (v ^ sum) + v>>3
+				}
+			default:
+				ops = append(ops, stirIn.Each(a, view))
+				for i, v := range part {
+					part[i] = 3*v + a
+				}
+			}
+		}
+		if round < 2 {
+			r.dev.Do(ops...)
+		} else {
+			for _, op := range ops {
+				r.dev.Do(op)
+			}
+		}
+		holds(r, x, want...)
+	}
 }
 
 func goSlicesOrderTransfers(r *rig) {

@@ -28,7 +28,9 @@ const (
 
 	funcMaxThreads       = 0
 	funcStaticShared     = 1
+	funcLocalBytes       = 3
 	funcMaxDynamicShared = 8
+	funcClusterWidth     = 11
 
 	streamNonBlocking  = 1
 	captureRelaxed     = 2

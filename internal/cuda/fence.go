@@ -61,10 +61,9 @@ func (f *fence) passed() bool {
 
 func (f *fence) Poll(spin bool) bool {
 	if !f.passed() && spin {
-		for start := time.Now(); time.Since(start) < pollSpin; {
-			if f.passed() {
-				break
-			}
+		// Reading the clock at every poll would make each answer later.
+		for start, polls := time.Now(), 1; !f.passed() && (polls%32 != 0 || time.Since(start) < pollSpin); {
+			polls++
 		}
 	}
 	return f.state != notReady

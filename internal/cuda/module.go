@@ -78,6 +78,9 @@ type function struct {
 	name   string
 	handle uintptr
 	early  bool
+	// swappable says that it needs nothing of a graph's node but its arguments: no
+	// stack, and no cluster of blocks.
+	swappable bool
 	// offsets holds each parameter's place in Launch.Params.
 	offsets                  []uintptr
 	maxThreads, staticShared int32
@@ -100,6 +103,7 @@ func (f *function) load(module uintptr, symbol string) uintptr {
 	}
 	f.maxThreads, f.staticShared = attribute(funcMaxThreads), attribute(funcStaticShared)
 	f.sharedLimit.Store(uint32(attribute(funcMaxDynamicShared)))
+	f.swappable = attribute(funcLocalBytes) == 0 && attribute(funcClusterWidth) == 0
 	return r
 }
 

@@ -115,6 +115,8 @@ func (q *queue) Mark() (driver.Fence, error) {
 	return f, nil
 }
 
+func (*queue) Swappable(f driver.Function) bool { return f.(*function).swappable }
+
 func (q *queue) Native(fn func(stream uintptr) error) error {
 	return q.device.do(func() error { return fn(q.stream) })
 }

@@ -145,7 +145,7 @@ func (p *picture) buffer(b *work.Buffer) use {
 	a, v := b.Memory, &b.Value
 	name := a.Name()
 	// A number would differ from run to run.
-	if name == fmt.Sprint("buffer ", a.ID) {
+	if !a.Named() {
 		name = ""
 	}
 	u := p.whole(a, datum{kind: bufferDatum, name: name, note: array(v.Type, a.Bytes)})

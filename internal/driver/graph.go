@@ -53,6 +53,8 @@ type GraphQueue interface {
 	Queue
 	// Instantiate builds a graph for this queue. It keeps none of nodes.
 	Instantiate(nodes []Node) (Graph, error)
+	// Swappable reports whether Patch can put f in the place of another such Function.
+	Swappable(f Function) bool
 	// Native calls fn with the device's context current and the queue's stream.
 	// It may be called beside the queue's other methods.
 	Native(fn func(stream uintptr) error) error
@@ -60,7 +62,8 @@ type GraphQueue interface {
 
 // Graph is a native graph. One goroutine at a time uses it.
 type Graph interface {
-	// Patch gives KernelNodes, found by ID, a new Launch of the same Function.
+	// Patch gives KernelNodes, found by ID, a new Launch: of the same Function,
+	// unless both are Swappable.
 	// Launches already started keep the old one.
 	Patch(nodes []*Node) error
 	Launch() error

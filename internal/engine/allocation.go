@@ -108,6 +108,9 @@ func (a *Allocation) Name() string {
 	return fmt.Sprintf("buffer %d", a.ID)
 }
 
+// Named reports whether the allocation has been given a name.
+func (a *Allocation) Named() bool { return a.name.Load() != nil }
+
 func (a *Allocation) errClosed() error {
 	if a.Device.Closed() {
 		return errDeviceClosed

@@ -12,7 +12,7 @@ const (
 	// each is the longer of the two's, and not their sum.
 	minBurst, burstGap = 16, 5 * time.Microsecond
 	// maxRun is how many plain launches are issued for one taking of mu.
-	maxRun = 32
+	maxRun = 64
 )
 
 var epoch = time.Now()
@@ -106,6 +106,7 @@ func (s *Stream) issue(queued []*Task) {
 		}
 	}
 	for i := 0; i < len(run) && err == nil && !failed; i++ {
+		run[i].work.Ahead = len(run) - 1 - i
 		if err = s.Queue.Submit(&run[i].work); err != nil {
 			run = run[:i+1]
 		}

@@ -63,7 +63,8 @@ type Queue interface {
 	Submit(w *Work) error
 	// After makes later work wait for all that other has been given so far.
 	After(other Queue) error
-	// Mark returns a fence behind all work whose Submit has returned.
+	// Mark returns a fence behind all work whose Submit has returned, and that is
+	// not being held back.
 	Mark() (Fence, error)
 	// Native calls fn with the device's CUDA context current and the queue's
 	// stream, or fails with ir.ErrUnsupported.
@@ -98,6 +99,10 @@ type Work struct {
 	Bindings *ir.Bindings
 	Transfer *Transfer
 	Timing   Timing
+
+	// Ahead, if not 0, promises that this many untimed ops follow at once, unless a
+	// Submit fails. The queue may hold w back until then, to start them together.
+	Ahead int
 
 	// Blocks is set by Prepare if Submit may wait for the device.
 	Blocks bool

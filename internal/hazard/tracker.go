@@ -20,7 +20,7 @@ type Tracker[T comparable] struct {
 	// so that an insertion moves few of them.
 	chunks [][]segment[T]
 	// splits counts the segments made since the last sweep, which left kept.
-	splits, kept int
+	splits, kept, sweeps int
 }
 
 // A segment ends where the next one starts.
@@ -28,6 +28,16 @@ type segment[T comparable] struct {
 	start   int64
 	writer  T
 	readers []T
+	// earlier holds the readers from before the segment was split from its
+	// neighbours, which share them.
+	earlier *shared[T]
+}
+
+type shared[T comparable] struct {
+	readers []T
+	earlier *shared[T]
+	// swept is the last sweep that has been through this and all that is earlier.
+	swept int
 }
 
 const chunkSize = 128
@@ -61,8 +71,8 @@ func (t *Tracker[T]) Conflicts(lo, hi int64, write bool, visit func(Conflict[T])
 		if s.writer != nobody {
 			visit(Conflict[T]{s.writer, true, lo, hi})
 		}
-		if write {
-			for _, reader := range s.readers {
+		for list := (&shared[T]{readers: s.readers, earlier: s.earlier}); write && list != nil; list = list.earlier {
+			for _, reader := range list.readers {
 				visit(Conflict[T]{reader, false, lo, hi})
 			}
 		}
@@ -95,7 +105,7 @@ func (t *Tracker[T]) Record(lo, hi int64, write bool, user T) {
 	}
 	s := t.at(p)
 	clear(s.readers)
-	s.writer, s.readers = user, s.readers[:0]
+	s.writer, s.readers, s.earlier = user, s.readers[:0], nil
 	t.remove(position{p.chunk, p.index + 1}, hi)
 }
 
@@ -105,27 +115,42 @@ func (t *Tracker[T]) addReader(s *segment[T], user T) {
 		return
 	}
 	if n > 0 && n == cap(s.readers) && t.Stale != nil {
-		t.forgetReaders(s)
+		s.readers = t.live(s.readers)
 		// Room for as many again keeps the cost of forgetting constant per read.
 		s.readers = slices.Grow(s.readers, len(s.readers))
 	}
 	s.readers = append(s.readers, user)
 }
 
-func (t *Tracker[T]) forgetReaders(s *segment[T]) {
-	s.readers = slices.DeleteFunc(s.readers, func(reader T) bool { return t.Stale(reader, false) })
+func (t *Tracker[T]) live(readers []T) []T {
+	return slices.DeleteFunc(readers, func(reader T) bool { return t.Stale(reader, false) })
+}
+
+// sweepShared returns a chain of lists without its stale readers and empty lists.
+func (t *Tracker[T]) sweepShared(list *shared[T]) *shared[T] {
+	if list == nil {
+		return nil
+	}
+	if list.swept != t.sweeps {
+		list.swept, list.readers, list.earlier = t.sweeps, t.live(list.readers), t.sweepShared(list.earlier)
+	}
+	if len(list.readers) == 0 {
+		return list.earlier
+	}
+	return list
 }
 
 // sweep forgets stale users and joins the segments that become alike.
 func (t *Tracker[T]) sweep() {
 	var nobody T
 	var kept []segment[T]
+	t.sweeps++
 	t.each(0, math.MaxInt64, func(s *segment[T], _, _ int64) {
 		if s.writer != nobody && t.Stale(s.writer, true) {
 			s.writer = nobody
 		}
-		t.forgetReaders(s)
-		if n := len(kept); n == 0 || kept[n-1].writer != s.writer || !slices.Equal(kept[n-1].readers, s.readers) {
+		s.readers, s.earlier = t.live(s.readers), t.sweepShared(s.earlier)
+		if n := len(kept); n == 0 || kept[n-1].writer != s.writer || kept[n-1].earlier != s.earlier || !slices.Equal(kept[n-1].readers, s.readers) {
 			kept = append(kept, *s)
 		}
 	})
@@ -180,7 +205,10 @@ func (t *Tracker[T]) split(x int64) position {
 		return p
 	}
 	t.splits++
-	chunk := slices.Insert(t.chunks[p.chunk], p.index+1, segment[T]{x, s.writer, slices.Clone(s.readers)})
+	if len(s.readers) > 0 {
+		s.readers, s.earlier = nil, &shared[T]{readers: s.readers, earlier: s.earlier}
+	}
+	chunk := slices.Insert(t.chunks[p.chunk], p.index+1, segment[T]{start: x, writer: s.writer, earlier: s.earlier})
 	t.chunks[p.chunk] = chunk
 	if len(chunk) > chunkSize {
 		t.chunks = slices.Insert(t.chunks, p.chunk+1, slices.Clone(chunk[chunkSize/2:]))

@@ -26,7 +26,8 @@ func (p *Param) Access() Access {
 // signature of a LaunchOp's kernel. Where the parameter is not known it assumes
 // the worst.
 func (op *Op) ArgAccess(i int, sig *Signature) Access {
-	switch params := op.Params(sig); {
+	params := op.Params(sig)
+	switch {
 	case op.Args[i].ReadOnly:
 		return Read
 	case op.Kind == CopyOp || op.Kind == FillOp:
@@ -36,11 +37,21 @@ func (op *Op) ArgAccess(i int, sig *Signature) Access {
 		return Read
 	case op.Kind == WhileOp || op.Kind == IfOp:
 		return Read
-	case i < len(params):
+	case len(params) == len(op.Args):
 		return params[i].Access()
-	default:
+	}
+	// With too few or too many arguments, line them up from the start, unless that
+	// plainly gives an array to a scalar.
+	for j, v := range op.Args[:min(len(op.Args), len(params))] {
+		if params[j].Kind == ScalarParam && v.Kind == MemoryValue && v.Count() != 1 {
+			i += len(params) - len(op.Args)
+			break
+		}
+	}
+	if i < 0 || i >= len(params) {
 		return ReadWrite
 	}
+	return params[i].Access()
 }
 
 // UseAccess is how an op touches v, one of its Uses.

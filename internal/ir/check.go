@@ -16,8 +16,13 @@ const MaxReductions = 64
 // arguments. sig is the signature of a LaunchOp's kernel.
 func (op *Op) Check(b *Bindings, sig *Signature) error {
 	c := checker{op, b}
-	if shape := b.Shape(&op.Shape); !shape.Size.valid() || !shape.Threads.valid() || shape.SharedBytes < 0 {
-		return c.fail("", "sizes from 0 to 2^48", fmt.Sprint(shape.Size, shape.Threads, shape.SharedBytes))
+	switch shape := b.Shape(&op.Shape); {
+	case op.Kind >= RepeatOp && shape.Size.X < 0:
+		return c.fail("", "a count of rounds that is not negative", fmt.Sprint(shape.Size.X))
+	case op.Kind < RepeatOp && !shape.Size.valid():
+		return c.fail("", "a size of 0 to 2^48 points", shape.Size.String())
+	case !shape.Threads.valid() || shape.SharedBytes < 0:
+		return c.fail("", "a block that has no negative size", fmt.Sprintf("%v threads and %d bytes", shape.Threads, shape.SharedBytes))
 	}
 	for i := range op.Uses {
 		if v := b.Value(&op.Uses[i]); v.Kind != MemoryValue {
@@ -70,7 +75,7 @@ func (c checker) arg(i int) *Value { return c.b.Value(&c.op.Args[i]) }
 func (c checker) fail(param, want, got string) error {
 	name := *c.op
 	name.Group = ""
-	return &ArgumentError{Kernel: name.Name(), Param: param, Want: want, Got: got}
+	return c.op.Place(&ArgumentError{Kernel: name.Name(), Param: param, Want: want, Got: got})
 }
 
 func (c checker) arguments(params []Param) error {

@@ -1,5 +1,7 @@
 package ir
 
+import "fmt"
+
 // OpKind says what an Op does.
 type OpKind uint8
 
@@ -58,6 +60,14 @@ func (op *Op) Name() string {
 		return name
 	}
 	return op.Group + "/" + name
+}
+
+// Place adds to an error of the op the graphs and groups that it is in.
+func (op *Op) Place(err error) error {
+	if err == nil || op.Group == "" {
+		return err
+	}
+	return fmt.Errorf("%w (in %s)", err, op.Group)
 }
 
 // Graph is a list of ops that is planned once and launched many times, each

@@ -131,7 +131,8 @@ func (m *memory) guarded(id ir.BufferID) bool {
 }
 
 // checkBounds runs a For kernel that has bounds checks, and reads its report.
-func (q *queue) checkBounds(op *ir.Op, b *binder) error {
+func (q *queue) checkBounds(w *executor.Work, b *binder) error {
+	op := w.Op
 	at, err := b.pointer(b.r.Report)
 	if err != nil {
 		return err
@@ -140,7 +141,7 @@ func (q *queue) checkBounds(op *ir.Op, b *binder) error {
 	if err := q.Set(at, 0, plan.ReportBytes); err != nil {
 		return err
 	}
-	if err := errors.Join(q.launchAll(b), q.Download(report[:], at)); err != nil {
+	if err := errors.Join(q.launchAll(w, b), q.Download(report[:], at)); err != nil {
 		return err
 	}
 	word := func(i int) int64 { return int64(binary.LittleEndian.Uint64(report[8*i:])) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kernflow/kernflow/internal/codegen"
 	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
 	"github.com/kernflow/kernflow/internal/plan"
 )
@@ -166,8 +167,8 @@ func usualOp(k *ir.ForKernel) *ir.Op {
 	return op
 }
 
-// runTemplate launches op.
-func (q *queue) runTemplate(op *ir.Op, r *runnable) error {
+// runTemplate launches w's op.
+func (q *queue) runTemplate(w *executor.Work, r *runnable) error {
 	if r.ScratchBytes > 0 && q.scratch == 0 {
 		var err error
 		if q.scratch, err = q.x.memory.alloc(directScratchBytes); err != nil {
@@ -179,22 +180,24 @@ func (q *queue) runTemplate(op *ir.Op, r *runnable) error {
 	}
 	b := &q.direct
 	b.r, b.kernels = r, r.loaded.Load().kernels
-	b.bindings.Values, b.bindings.Shapes[0] = op.Args, op.Shape
+	b.bindings.Values, b.bindings.Shapes[0] = w.Op.Args, w.Op.Shape
 	defer func() { b.bindings.Values = nil }()
 	if r.Report != nil {
-		return q.checkBounds(op, b)
+		return q.checkBounds(w, b)
 	}
-	return q.launchAll(b)
+	return q.launchAll(w, b)
 }
 
-func (q *queue) launchAll(b *binder) error {
+func (q *queue) launchAll(w *executor.Work, b *binder) error {
 	for i := range b.r.Nodes {
-		if err := b.launch(&b.r.Nodes[i], &q.launch); err != nil {
+		n := &b.r.Nodes[i]
+		if err := b.launch(n, &q.launch); err != nil {
 			return err
 		}
-		if q.launch.Blocks[0] == 0 {
+		if q.launch.Blocks[0] == 0 || q.batch.take(w, b.kernels[n.ID], &q.launch) {
 			continue
 		}
+		q.batch.flush()
 		if err := q.Launch(&q.launch); err != nil {
 			return err
 		}

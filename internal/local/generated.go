@@ -11,12 +11,14 @@ import (
 	"github.com/kernflow/kernflow/internal/plan"
 )
 
-// costPerKernel is what a kernel costs to compile besides its steps.
-const costPerKernel = 8
-
-// maxBatchCost limits one run of the compiler. A run has a large fixed cost, and
-// runs side by side slow each other, so small kernels compile together.
-func maxBatchCost() int { return max(48, 400/max(runtime.GOMAXPROCS(0)/2, 1)) }
+// A run of the compiler has a large fixed cost, and runs side by side slow each
+// other. So kernels compile together, and are shared out among the cores only when
+// their total cost is above oneBatchCost.
+const (
+	costPerKernel              = 8
+	oneBatchCost               = 128
+	minBatchCost, maxBatchCost = 48, 400
+)
 
 // A request is a generated kernel that its requester has to compile.
 type request struct {
@@ -35,7 +37,7 @@ type batch struct {
 func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error) {
 	kernels := make([]*kernel, len(sources))
 	entries := make([]*entry[*kernel], len(sources))
-	var batches []*batch
+	var own []*batch
 	var key []byte
 	for i, source := range sources {
 		key = source.AppendKey(key[:0])
@@ -48,13 +50,13 @@ func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error
 		}
 		var mine bool
 		if entries[i], mine = c.kernels.claim(key); mine {
-			batches = addRequest(batches, request{source, entries[i]})
+			own = append(own, single(request{source, entries[i]}))
 		}
 	}
 	if !wait {
 		return kernels, nil
 	}
-	c.compileAll(batches)
+	c.compileAll(gather(own))
 	for i, e := range entries {
 		var err error
 		if kernels[i], err = e.wait(); err != nil {
@@ -64,21 +66,36 @@ func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error
 	return kernels, nil
 }
 
-func addRequest(batches []*batch, r request) []*batch {
-	own := batch{cost: costPerKernel, family: codegen.Copy(ir.Uint8)}
+func single(r request) *batch {
+	b := &batch{requests: []request{r}, cost: costPerKernel, family: codegen.Copy(ir.Uint8)}
 	for _, s := range r.source.Steps {
 		if s.For != nil {
-			own.add(s.For, s.For.Cost)
+			b.add(s.For, s.For.Cost)
 		}
 	}
-	i := slices.IndexFunc(batches, func(b *batch) bool {
-		return b.cost+own.cost <= maxBatchCost() && plan.Compatible(b.family, own.family)
-	})
-	if i < 0 {
-		i, batches = len(batches), append(batches, &batch{family: own.family})
+	return b
+}
+
+// gather joins batches that can share a run of the compiler.
+func gather(singles []*batch) (batches []*batch) {
+	limit := 0
+	for _, b := range singles {
+		limit += b.cost
 	}
-	batches[i].add(own.family, own.cost)
-	batches[i].requests = append(batches[i].requests, r)
+	if limit > oneBatchCost {
+		limit = min(max(limit/max(runtime.GOMAXPROCS(0)/2, 1), minBatchCost), maxBatchCost)
+	}
+	for _, own := range singles {
+		i := slices.IndexFunc(batches, func(b *batch) bool {
+			return b.cost+own.cost <= limit && plan.Compatible(b.family, own.family)
+		})
+		if i < 0 {
+			batches = append(batches, own)
+			continue
+		}
+		batches[i].add(own.family, own.cost)
+		batches[i].requests = append(batches[i].requests, own.requests...)
+	}
 	return batches
 }
 

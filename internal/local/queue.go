@@ -23,6 +23,8 @@ type queue struct {
 	direct     binder
 	scratch    ir.BufferID
 	afterwards []func()
+	// batch is nil on a device with no native graphs.
+	batch *batcher
 
 	// idle says that the last submission waited for the device.
 	idle atomic.Bool
@@ -37,11 +39,15 @@ type queue struct {
 
 // NewQueue implements executor.Executor.
 func (x *Executor) NewQueue() (executor.Queue, error) {
-	q, err := x.device.NewQueue()
+	raw, err := x.device.NewQueue()
 	if err != nil {
 		return nil, err
 	}
-	return &queue{Queue: q, x: x, direct: binder{x: x, bindings: &ir.Bindings{Shapes: make([]ir.Shape, 1)}}}, nil
+	q := &queue{Queue: raw, x: x, direct: binder{x: x, bindings: &ir.Bindings{Shapes: make([]ir.Shape, 1)}}}
+	if x.traits.Graphs {
+		q.batch = newBatcher(raw.(driver.GraphQueue), x.traits.Early)
+	}
+	return q, nil
 }
 
 func (q *queue) Submit(w *executor.Work) (err error) {
@@ -53,6 +59,9 @@ func (q *queue) Submit(w *executor.Work) (err error) {
 		err = q.run(w)
 	default:
 		err = q.timed(w, "", func() error { return q.run(w) })
+	}
+	if w.Ahead == 0 || err != nil {
+		q.batch.flush()
 	}
 	if len(q.afterwards) > 0 {
 		q.mu.Lock()
@@ -77,8 +86,9 @@ func (q *queue) runPlain(w *executor.Work) error {
 	case w.Graph != nil:
 		return q.runGraph(w, r)
 	case planned:
-		return q.runTemplate(w.Op, r)
+		return w.Op.Place(q.runTemplate(w, r))
 	case w.Op != nil:
+		q.batch.flush()
 		return q.runCommand(w.Op)
 	case w.Transfer != nil:
 		return q.transfer(w.Transfer)
@@ -180,6 +190,7 @@ func (q *queue) Native(fn func(stream uintptr, address func(ir.Range) (uintptr, 
 }
 
 func (q *queue) Close() error {
+	q.batch.close()
 	for _, then := range q.unfenced {
 		then()
 	}

@@ -17,6 +17,8 @@ import (
 type emitter struct {
 	*planner
 	nodes []Node
+	// next is the group after the one being emitted, if the list has one.
+	next *group
 	// away lists the cells whose value is in their shadow.
 	away    []touch
 	shadows map[ir.Range]*ir.Value
@@ -40,7 +42,10 @@ func (p *planner) emit(groups []*group) []Node {
 			g.id = p.nextID()
 		}
 	}
-	for _, g := range groups {
+	for i, g := range groups {
+		if e.next = nil; i+1 < len(groups) {
+			e.next = groups[i+1]
+		}
 		if len(e.away) > maxAway || e.needsHome(g) {
 			e.settle()
 		}
@@ -77,6 +82,13 @@ func (e *emitter) idle(g *group) bool {
 	return !slices.ContainsFunc(g.steps, func(s *step) bool { return s.kind != codegen.ElementStep || !s.kernel.Light }) &&
 		!slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write && (t.reach != byElement || !e.dead(g, &t)) }) &&
 		slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write })
+}
+
+// passing reports whether an array is better kept out of a GPU's cache, because the
+// next kernel is large and has no use for it.
+func (e *emitter) passing(t *touch) bool {
+	return e.Target.Language == ir.CUDA && e.next != nil && e.next.lead != nil &&
+		!slices.ContainsFunc(e.next.merged(), func(other touch) bool { return t.overlaps(&other.place) })
 }
 
 // use notes that a kernel takes the address of v.

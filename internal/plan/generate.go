@@ -103,7 +103,7 @@ func (gen *generator) declare(g *group, t *touch) {
 	case byElement:
 		array := codegen.Array{Type: typ, Param: codegen.None, Load: t.load, Store: t.write && !gen.dead(g, t)}
 		if array.Load || array.Store {
-			array.Param = gen.address(t.value, array.Store)
+			array.Param, array.Passing = gen.address(t.value, array.Store), gen.passing(t)
 			gen.node.touches = append(gen.node.touches, touch{t.place, t.value, array.Load, array.Store})
 		} else if t.write {
 			gen.note("a temporary stays in registers")

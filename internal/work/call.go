@@ -108,7 +108,10 @@ func (c *call) gather(nodes []*Node) {
 func (c *call) direct(units []unit, steps []Step) []unit {
 	for i := range steps {
 		switch s := &steps[i]; {
-		case s.Failure == nil && s.Kind == DynamicOp:
+		case s.Kind == DynamicOp:
+			if s.Failure != nil {
+				units = append(units, unit{step: *s})
+			}
 			units = c.direct(units, s.Steps)
 		case s.Failure == nil && s.Kind == GraphOp:
 			units = c.launch(units, s)

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -41,6 +42,8 @@ type Env struct {
 	whole  bool
 	serial bool
 	depth  int
+	// failure is set if the steps stand only for what a failed op would have written.
+	failure error
 }
 
 func (e *Env) named(name string) *Env {
@@ -105,22 +108,25 @@ func (x *expander) expand(steps []Step, nodes []*Node, env *Env) []Step {
 }
 
 func (x *expander) expandNode(steps []Step, n *Node, env *Env) []Step {
-	s := Step{Node: n, Env: env, Failure: n.Err}
+	s := Step{Node: n, Env: env, Failure: cmp.Or(env.failure, n.Err)}
 	switch {
 	case env.depth > maxDepth:
 		s.Node, s.Failure = failedNode, fmt.Errorf("kernflow: ops are nested more than %d deep", maxDepth)
-	case n.Kind == GroupOp && n.Err == nil:
+	case n.Kind == GroupOp:
 		inner := env.named(n.Name)
+		inner.failure = s.Failure
 		if n.Uses != nil {
 			inner.Uses = slices.Concat(env.Uses, n.Uses)
 		}
 		if n.After != nil {
 			inner.after = append(slices.Clip(env.after), n.After)
 		}
-		return x.expand(steps, n.Body, inner)
+		if steps = x.expand(steps, n.Body, inner); n.Err == nil {
+			return steps
+		}
 	case n.Kind == GraphOp && n.Err == nil:
 		body, err := n.Graph.body()
-		if s.Failure = err; err != nil || env.whole && env.Uses == nil && !env.serial && !n.Serial {
+		if s.Failure = cmp.Or(s.Failure, err); err != nil || env.whole && env.Uses == nil && env.failure == nil && !env.serial && !n.Serial {
 			break
 		}
 		x.graphs = append(x.graphs, n.Graph)
@@ -130,8 +136,9 @@ func (x *expander) expandNode(steps []Step, n *Node, env *Env) []Step {
 	case n.Kind == DynamicOp:
 		e := x.evaluate(n, visible(x.outer, env))
 		inner := env.named(n.Name)
-		inner.lifted = true
-		s.Steps, s.reads, s.Failure = x.expand(nil, []*Node{e.result}, inner), e.reads, e.err
+		s.reads, s.Failure = e.reads, cmp.Or(s.Failure, e.err)
+		inner.lifted, inner.failure = true, s.Failure
+		s.Steps = x.expand(nil, []*Node{e.result}, inner)
 	case n.Controls():
 		inner := env.named("")
 		inner.whole = false

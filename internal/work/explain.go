@@ -29,6 +29,7 @@ type ends struct{ first, last int }
 
 func (e *Explanation) add(c *call, units []unit, parent int) error {
 	trackers := map[*engine.Allocation]*hazard.Tracker[ends]{}
+	var barriers barriers
 	for i := range units {
 		u := &units[i]
 		job := c.job(u)
@@ -47,6 +48,7 @@ func (e *Explanation) add(c *call, units []unit, parent int) error {
 		}
 		if at.last >= at.first {
 			e.connect(trackers, job.Uses, at)
+			barriers.connect(e, &job, at)
 		}
 	}
 	return nil
@@ -135,5 +137,28 @@ func (e *Explanation) connect(trackers map[*engine.Allocation]*hazard.Tracker[en
 			e.Edges, e.Memory = append(e.Edges, edge), append(e.Memory, name)
 		})
 		trackers[u.Memory].Record(u.Lo, u.Hi, write, at)
+	}
+}
+
+// barriers adds the edges of pieces that are ordered with all others.
+type barriers struct {
+	// last is the latest piece that all later ones wait for, and since holds the
+	// pieces that none has waited for.
+	last  ends
+	since []ends
+}
+
+func (b *barriers) connect(e *Explanation, job *engine.Job, at ends) {
+	before := []ends{b.last}
+	if job.AfterAll {
+		before, b.since = b.since, nil
+	}
+	for _, from := range before {
+		if from != (ends{}) {
+			e.Edges, e.Memory = append(e.Edges, ir.Edge{From: from.last - 1, To: at.first - 1, Reason: "barrier"}), append(e.Memory, "")
+		}
+	}
+	if b.since = append(b.since, at); job.BeforeAll {
+		b.last = at
 	}
 }

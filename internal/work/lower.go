@@ -60,14 +60,14 @@ func (l *lowerer) cut(steps []Step) (pieces []piece) {
 					flush()
 				}
 				run = append(run, s)
-			case s.Kind == DynamicOp && s.Failure == nil:
-				l.dynamics = append(l.dynamics, s)
+			case s.Kind == DynamicOp:
+				if l.dynamics = append(l.dynamics, s); s.Failure != nil {
+					flush()
+					pieces = append(pieces, piece{step: s})
+				}
 				add(s.Steps)
 			default:
 				flush()
-				if s.Kind == DynamicOp {
-					l.dynamics = append(l.dynamics, s)
-				}
 				pieces = append(pieces, piece{step: s, body: l.cut(s.Steps), rest: l.cut(s.Other)})
 			}
 		}

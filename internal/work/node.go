@@ -40,10 +40,6 @@ type Node struct {
 	// Err is what is wrong with the node, reported when it is run.
 	Err error
 	*Detail
-
-	// Room for the arguments of a usual launch saves two allocations.
-	values   [4]ir.Value
-	operands [4]Operand
 }
 
 // Detail holds what a plain launch does not need.
@@ -104,15 +100,32 @@ func (*Var) operand()    {}
 func (*Temp) operand()   {}
 func (*Slice) operand()  {}
 
-// NewNode returns a node with room for n arguments.
-func NewNode(kind Kind, n int) *Node {
-	node := &Node{Kind: kind}
-	if n <= len(node.values) {
-		node.Op.Args, node.Operands = node.values[:n], node.operands[:n]
-	} else {
-		node.Op.Args, node.Operands = make([]ir.Value, n), make([]Operand, n)
+// NewNode returns a node with room for n arguments. For a usual launch that is one
+// allocation, and no larger than it need be.
+func NewNode(kind Kind, n int) (node *Node) {
+	var values []ir.Value
+	var operands []Operand
+	switch {
+	case n <= 3:
+		all := new(roomy[[3]ir.Value, [3]Operand])
+		node, values, operands = &all.Node, all.values[:n], all.operands[:n]
+	case n == 4:
+		all := new(roomy[[4]ir.Value, [4]Operand])
+		node, values, operands = &all.Node, all.values[:], all.operands[:]
+	case n <= 8:
+		all := new(roomy[[8]ir.Value, [8]Operand])
+		node, values, operands = &all.Node, all.values[:n], all.operands[:n]
+	default:
+		node, values, operands = new(Node), make([]ir.Value, n), make([]Operand, n)
 	}
+	node.Kind, node.Op.Args, node.Operands = kind, values, operands
 	return node
+}
+
+type roomy[Values, Operands any] struct {
+	Node
+	operands Operands
+	values   Values
 }
 
 // Set gives argument i an operand.

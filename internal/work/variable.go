@@ -125,7 +125,7 @@ func (v *Var) resolve(c *Content) (ir.Value, *Buffer, error) {
 	case v.Memory:
 		return ir.Value{}, nil, fmt.Errorf("kernflow: variable %q has no buffer: Set one, or bind one with Graph.With", v.Name)
 	case c.Value.Kind == 0:
-		return ir.Value{}, nil, fmt.Errorf("kernflow: variable %q holds a %T, which no kernel can take", v.Name, c.Go)
+		return ir.Value{}, nil, fmt.Errorf("kernflow: variable %q holds a %T, which no kernel can take: a buffer needs NewBufferVar", v.Name, c.Go)
 	default:
 		return c.Value, nil, nil
 	}
@@ -154,6 +154,7 @@ func (r *Reader) Get(v *Var) *Content {
 }
 
 // An evaluation is the result of a Dynamic function, with the values that it read.
+// With err, result is the last good one: the best guess at what is now spoiled.
 type evaluation struct {
 	result *Node
 	reads  []Binding
@@ -165,7 +166,8 @@ func (s *scope) unchanged(reads, bindings []Binding) bool {
 }
 
 func (s *scope) evaluate(n *Node, bindings []Binding) *evaluation {
-	if last := n.evaluated.Load(); last != nil && s.unchanged(last.reads, bindings) {
+	last := n.evaluated.Load()
+	if last != nil && s.unchanged(last.reads, bindings) {
 		return last
 	}
 	e, r := new(evaluation), &Reader{scope: s, bindings: bindings}
@@ -178,6 +180,8 @@ func (s *scope) evaluate(n *Node, bindings []Binding) *evaluation {
 	e.reads, r.scope = r.reads, nil
 	if e.err == nil {
 		n.evaluated.Store(e)
+	} else if last != nil {
+		e.result = last.result
 	}
 	return e
 }

@@ -45,12 +45,19 @@ func (d *Device) Verify(n *Node) (task *engine.Task, finding *error) {
 		return err
 	}
 	// Memory that is spoiled must stay so, and so cannot be verified on.
-	claimed := slices.Clone(uses)
-	for i := range claimed {
-		claimed[i].Access |= ir.Read
-	}
-	c.jobs = append(c.jobs, engine.Job{Name: "Verify", Run: run, Uses: merge(claimed)})
+	c.jobs = append(c.jobs, engine.Job{Name: "Verify", Run: run, Uses: merge(widened(uses, ir.ReadWrite))})
 	return d.Default.Submit(&engine.Batch{Jobs: c.jobs}), finding
+}
+
+// widened adds access to each use of device memory.
+func widened(uses []engine.Use, access ir.Access) []engine.Use {
+	uses = slices.Clone(uses)
+	for i := range uses {
+		if uses[i].Memory != nil {
+			uses[i].Access |= access
+		}
+	}
+	return uses
 }
 
 type verifier struct {
@@ -58,7 +65,8 @@ type verifier struct {
 	sequence engine.Sequence
 }
 
-// An image is a copy, on the host, of the memory that some uses write.
+// An image is a copy, on the host, of the memory that some uses touch. What they
+// only read is there too, as a faulty kernel may write it.
 type image struct {
 	uses []engine.Use
 	data [][]byte
@@ -69,7 +77,9 @@ func rangeOf(u engine.Use) ir.Range {
 }
 
 func save(uses []engine.Use) (*image, error) {
-	im := &image{uses: slices.DeleteFunc(merge(uses), func(u engine.Use) bool { return u.Memory == nil || u.Access != ir.Write })}
+	im := &image{uses: slices.DeleteFunc(merge(widened(uses, ir.Write)), func(u engine.Use) bool {
+		return u.Memory == nil || u.Access != ir.Write || u.Lo == u.Hi
+	})}
 	for _, u := range im.uses {
 		data := make([]byte, u.Hi-u.Lo)
 		if err := u.Memory.Device.Executor.Read(data, rangeOf(u)); err != nil {

@@ -129,6 +129,7 @@ CUresult cuModuleGetGlobal(CUdeviceptr* p, size_t* n, CUmodule m, const char*) {
 CUresult cuFuncLoad(CUfunction) { ENTER; OK; }
 CUresult cuFuncGetAttribute(int* v, CUfunction_attribute a, CUfunction f) {
   *v = std::map<int, int>{{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 512}, {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1 << 10},
+                          {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 0}, {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, 0},
                           {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, f->shared}}.at(a);
   OK;
 }
