@@ -3,13 +3,17 @@ package remote_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +21,7 @@ import (
 	"time"
 
 	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/servertest"
 	"github.com/kernflow/kernflow/remote"
 )
 
@@ -25,22 +30,10 @@ import (
 const roleVariable = "KERNFLOW_TEST_ROLE"
 
 func TestMain(m *testing.M) {
-	if remote.IsWorker() {
-		os.Exit(remote.RunWorker())
-	}
-	switch os.Getenv(roleVariable) {
-	case "server":
-		runServer()
-	case "client":
-		runClient()
-	default:
-		dir := must(os.MkdirTemp("", "kernflow-test"))
-		defer os.RemoveAll(dir)
-		for _, name := range []string{"KERNFLOW_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"} {
-			ok(os.Setenv(name, dir+"/"+name))
-		}
-		ok(os.Setenv("GORACE", "atexit_sleep_ms=0"))
-		m.Run()
+	if role := os.Getenv(roleVariable); remote.IsWorker() || role == "" {
+		servertest.Main(m)
+	} else {
+		map[string]func(){"server": runServer, "client": runClient}[role]()
 	}
 }
 
@@ -57,7 +50,8 @@ func must[T any](value T, err error) T {
 
 func listen() net.Listener { return must(net.Listen("tcp", "127.0.0.1:0")) }
 
-// runServer prints its URL, and serves until its input ends.
+// runServer prints its URL, and then for each line of input what it holds. It ends
+// with its input.
 func runServer() {
 	s := must(remote.NewServer(listen(), remote.ServerConfig{
 		Limits: remote.Limits{Clients: 256},
@@ -65,10 +59,25 @@ func runServer() {
 	}))
 	fmt.Println(s.URL())
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			var memory runtime.MemStats
+			runtime.GC()
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+			files, _ := os.ReadDir("/dev/fd")
+			ok(json.NewEncoder(os.Stdout).Encode(holdings{s.Clients(), runtime.NumGoroutine(), len(files), int(memory.HeapAlloc)}))
+		}
 		s.Close()
 	}()
 	ok(s.Serve())
+}
+
+type holdings struct{ Clients, Goroutines, Files, Heap int }
+
+func (p *process) holdings() (h holdings) {
+	must(fmt.Fprintln(p.in))
+	ok(json.Unmarshal(must(p.out.ReadBytes('\n')), &h))
+	return h
 }
 
 // A process is this binary in a role. It ends with its test.
@@ -76,16 +85,18 @@ type process struct {
 	*exec.Cmd
 	// said is its first line.
 	said string
+	in   io.WriteCloser
+	out  *bufio.Reader
 }
 
 func start(t testing.TB, role string, env ...string) *process {
 	t.Helper()
 	p, log := &process{Cmd: exec.Command(must(os.Executable()))}, new(logBuffer)
 	p.Env, p.Stderr = slices.Concat(os.Environ(), env, []string{roleVariable + "=" + role}), log
-	in, out := must(p.StdinPipe()), must(p.StdoutPipe())
+	p.in, p.out = must(p.StdinPipe()), bufio.NewReader(must(p.StdoutPipe()))
 	ok(p.Start())
 	t.Cleanup(func() {
-		in.Close()
+		p.in.Close()
 		_ = p.Wait()
 		for line := range strings.Lines(log.String()) {
 			if t.Failed() && !strings.Contains(line, `INFO msg="session`) {
@@ -94,7 +105,7 @@ func start(t testing.TB, role string, env ...string) *process {
 		}
 	})
 	var err error
-	if p.said, err = bufio.NewReader(out).ReadString('\n'); err != nil {
+	if p.said, err = p.out.ReadString('\n'); err != nil {
 		t.Fatalf("the %s did not start: %v", role, err)
 	}
 	return p
@@ -205,5 +216,40 @@ func eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
-// runClient takes memory, says so, and keeps the server busy until its input ends.
-func runClient() {}
+var forever = kf.For("forever", "int* flag", "while (atomic_add(flag, 0) == 0) {}")
+
+// runClient takes memory, starts a kernel that never ends, and says so. It then
+// keeps writing until its input ends.
+func runClient() {
+	ctx := context.Background()
+	dev := must(remote.Open(ctx, os.Getenv(remote.URLVariable), "cpu"))
+	data := ramp(1<<20, 0)
+	x, flag := must(kf.FromSlice(dev, data)), must(kf.FromSlice(dev, []int32{0}))
+	ok(dev.Build(forever).Wait(ctx))
+	must(dev.NewStream()).Do(forever.Over(kf.D1(1), flag))
+	fmt.Println("busy")
+	go func() {
+		for x.Write(ctx, data) == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func (s server) metric(name string) (value int64) {
+	page := httptest.NewRecorder()
+	s.Metrics().ServeHTTP(page, nil)
+	_, rest, _ := strings.Cut(page.Body.String(), "\nkernflow_"+name+" ")
+	must(fmt.Sscan(rest, &value))
+	return value
+}
+
+func fails(t testing.TB, err, sentinel error, mentions ...string) {
+	t.Helper()
+	missing := func(text string) bool { return !strings.Contains(err.Error(), text) }
+	if err == nil || sentinel != nil && !errors.Is(err, sentinel) || slices.ContainsFunc(mentions, missing) {
+		t.Errorf("the error is %v, want one that is %v and mentions %q", err, sentinel, mentions)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }

@@ -99,7 +99,7 @@ func run(ctx context.Context, out io.Writer, o options) (err error) {
 
 	fmt.Fprintf(out, "%s (%s), %d cores\n", b.far.Info().Spec, b.far.Info().Name, runtime.NumCPU())
 	fmt.Fprintln(table, "WORK\tREMOTE\tBESIDE\tRESULT\tTARGET")
-	for _, row := range []func() error{b.pipelined, b.graphs, b.bulk, b.opening} {
+	for _, row := range []func() error{b.pipelined, b.graphs, b.bulk, b.distant, b.opening} {
 		if err := row(); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ func TestEveryRowRuns(t *testing.T) {
 	if err := run(t.Context(), &out, options{device: "cpu", mb: 1, samples: 1}); err != nil {
 		t.Fatal(err)
 	}
-	for _, row := range []string{"pipelined op", "graph of 10000", "write 1 MiB", "read 1 MiB", "open and close"} {
+	for _, row := range []string{"pipelined op", "graph of 10000", "write 1 MiB", "read 1 MiB", "20ms away", "open and close"} {
 		if !strings.Contains(out.String(), row) {
 			t.Errorf("there is no row %q in:\n%s", row, &out)
 		}

@@ -20,9 +20,8 @@ type counter struct {
 	want int32
 }
 
-// counters returns one on the remote device and one on the local.
-func (b *bench) counters() (both [2]*counter, err error) {
-	for i, dev := range []*kf.Device{b.far, b.near} {
+func counters(devices [2]*kf.Device) (both [2]*counter, err error) {
+	for i, dev := range devices {
 		c := &counter{dev: dev}
 		if c.x, err = kf.FromSlice(dev, []int32{1, 1}); err != nil {
 			return both, err
@@ -35,41 +34,38 @@ func (b *bench) counters() (both [2]*counter, err error) {
 	return both, nil
 }
 
-func (b *bench) check(both [2]*counter) error {
-	for _, c := range both {
-		got, err := c.y.Read(b.ctx)
-		if err != nil {
-			return err
-		}
-		if got[0] != c.want {
-			return fmt.Errorf("a counter is at %d, want %d", got[0], c.want)
-		}
+func (b *bench) check(c *counter) error {
+	got, err := c.y.Read(b.ctx)
+	if err == nil && got[0] != c.want {
+		err = fmt.Errorf("a counter is at %d, want %d", got[0], c.want)
 	}
-	return nil
+	return err
+}
+
+// chain returns a contender that runs dependent ops, and reads their result.
+func (b *bench) chain(c *counter, ops int32) func() error {
+	return func() error {
+		for i := range ops {
+			c.dev.Do(add.Each(i, c.x, c.y))
+			c.want += i
+		}
+		return b.check(c)
+	}
 }
 
 func (b *bench) pipelined() error {
 	const ops = 10_000
-	both, err := b.counters()
+	both, err := counters([2]*kf.Device{b.far, b.near})
 	if err != nil {
 		return err
 	}
-	chain := func(c *counter) func() error {
-		return func() error {
-			for i := range int32(ops) {
-				c.dev.Do(add.Each(i, c.x, c.y))
-				c.want += i
-			}
-			return c.dev.Sync(b.ctx)
-		}
-	}
-	us, err := b.medians(1, chain(both[0]), chain(both[1]))
+	us, err := b.medians(1, b.chain(both[0], ops), b.chain(both[1], ops))
 	if err != nil {
 		return err
 	}
 	far, near := us[0]/ops, us[1]/ops
 	fmt.Fprintf(b.out, "pipelined op\t%.2f µs\tlocal %.2f\t%+.2f µs\t≤ 5: %s\n", far, near, far-near, verdict(far-near <= 5))
-	return b.check(both)
+	return nil
 }
 
 func (b *bench) graphs() error {
@@ -83,7 +79,7 @@ func (b *bench) graphs() error {
 
 // graph gives the first step a new value at every launch.
 func (b *bench) graph(steps int) error {
-	both, err := b.counters()
+	both, err := counters([2]*kf.Device{b.far, b.near})
 	if err != nil {
 		return err
 	}
@@ -108,7 +104,7 @@ func (b *bench) graph(steps int) error {
 	over := us[0] - us[1]
 	fmt.Fprintf(b.out, "graph of %d, launch and wait\t%.1f µs\tlocal %.1f, gRPC call %.1f, on a stream %.1f\t%.2f× a call, %.2f× on a stream\t≤ 1.3× a call: %s\n",
 		steps, us[0], us[1], us[2], us[3], over/us[2], over/us[3], verdict(over <= 1.3*us[2]))
-	return b.check(both)
+	return cmp.Or(b.check(both[0]), b.check(both[1]))
 }
 
 func (b *bench) bulk() error {

@@ -48,8 +48,8 @@ type Executor struct {
 	stats  ir.Stats
 	// epoch is when the worker started, by this machine's clock.
 	epoch time.Time
-	// unreachable holds the addresses that the worker has failed to pull from.
-	unreachable map[string]bool
+	// unreachable says when the worker last failed to pull from an address.
+	unreachable map[string]time.Time
 }
 
 var _ executor.Executor = (*Executor)(nil)
@@ -78,7 +78,7 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 	}
 	x := &Executor{
 		info: session.Info.IR(), endpoint: link.Endpoint{Address: address, Route: link.Route(session.Route), Pin: session.Pin},
-		calls: map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{}, unreachable: map[string]bool{},
+		calls: map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{}, unreachable: map[string]time.Time{},
 	}
 	conn, err := x.endpoint.Dial(ctx, link.CommandProtocol)
 	if err != nil {

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/kernflow/kernflow/internal/cpu"
 	"github.com/kernflow/kernflow/internal/executor"
@@ -59,6 +60,9 @@ func (x *Executor) move(write bool, r ir.Range, data []byte) error {
 	return err
 }
 
+// retryTime keeps every copy from waiting for a connection that cannot be made.
+const retryTime = 5 * time.Minute
+
 // CopyFrom implements executor.Executor: this worker pulls from the other, with a
 // ticket. A small copy takes fewer round trips through this process.
 func (x *Executor) CopyFrom(dst ir.Range, peer executor.Executor, src ir.Range) (bool, error) {
@@ -68,7 +72,7 @@ func (x *Executor) CopyFrom(dst ir.Range, peer executor.Executor, src ir.Range) 
 	}
 	from := other.endpoint
 	x.mu.Lock()
-	hopeless := x.unreachable[from.Address]
+	hopeless := time.Since(x.unreachable[from.Address]) < retryTime
 	x.mu.Unlock()
 	if hopeless {
 		return false, nil
@@ -84,7 +88,7 @@ func (x *Executor) CopyFrom(dst ir.Range, peer executor.Executor, src ir.Range) 
 	if a.GetUnreachable() {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.unreachable[from.Address] = true
+		x.unreachable[from.Address] = time.Now()
 		return false, nil
 	}
 	return err == nil, err

@@ -27,7 +27,7 @@ func (x *Executor) NewQueue() (executor.Queue, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.epoch.IsZero() {
-		// The answer was made before now, so no span seems to end in the future.
+		// This places spans where the client would first hear of them.
 		x.epoch = time.Now().Add(-time.Duration(a.Now))
 	}
 	return q, nil

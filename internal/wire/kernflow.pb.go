@@ -3228,7 +3228,7 @@ func (x *Chunk) GetRange() *Range {
 
 type ChunkReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The device is busy, and another reply follows.
+	// The chunk is not done yet, and another reply follows.
 	Pending       bool   `protobuf:"varint,1,opt,name=pending,proto3" json:"pending,omitempty"`
 	Error         *Error `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -59,12 +59,13 @@ func (s *session) admit(chunk *wire.Chunk) error {
 
 // serveChunk fails only if the lane does.
 func (s *session) serveChunk(l *link.Lane, chunk *wire.Chunk, data []byte) error {
+	stop := keepWaiting(l)
 	if chunk.Write {
 		if err := l.Fill(data); err != nil {
+			stop()
 			return err
 		}
 	}
-	stop := keepWaiting(l)
 	err := s.move(chunk.Write, chunk.Range.IR(), data)
 	stop()
 	if chunk.Write || err != nil {
@@ -73,7 +74,8 @@ func (s *session) serveChunk(l *link.Lane, chunk *wire.Chunk, data []byte) error
 	return l.Send(&wire.ChunkReply{Error: wire.NewError(err)}, data)
 }
 
-// keepWaiting tells the other end that a slow device is not a silent link.
+// keepWaiting tells the other end that a slow device, or data that is still on its
+// way, is not a silent link.
 func keepWaiting(l *link.Lane) (stop func()) {
 	done, stopped := make(chan struct{}), make(chan struct{})
 	timer := time.AfterFunc(link.Heartbeat, func() {

@@ -72,8 +72,8 @@ func peer(address string, allowed []netip.Prefix) (netip.AddrPort, error) {
 	return to, nil
 }
 
-// maxPulls is how many chunks a worker fetches at once.
-const maxPulls = 2 * link.Lanes
+// maxPulls is how many copies a worker fetches at once, each over its own lanes.
+const maxPulls = 2
 
 func (s *session) pull(m *wire.Pull) (action, error) {
 	if len(m.Route) != len(link.Route{}) || m.To.GetLength() != m.From.GetLength() {
@@ -95,13 +95,13 @@ func (s *session) pull(m *wire.Pull) (action, error) {
 }
 
 func (s *session) fetch(from link.Endpoint, m *wire.Pull) error {
+	s.pulls <- struct{}{}
+	defer func() { <-s.pulls }()
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
 	source, to := link.NewBulk(ctx, from, m.Ticket), m.To.IR()
 	return s.buffers.transfer(to, func() error {
 		return link.InChunks(to.Len, func(offset, length int64) error {
-			s.pulls <- struct{}{}
-			defer func() { <-s.pulls }()
 			return s.staging.with(func(room []byte) error {
 				if err := source.Move(false, m.From.IR(), offset, room[:length]); err != nil {
 					return err

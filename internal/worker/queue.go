@@ -98,9 +98,13 @@ func (q *queue) mark() {
 // count adds the queue's unfinished work to work.
 func (q *queue) count(work *sync.WaitGroup) {
 	if q.ended.Load() < q.given {
-		work.Add(1)
-		q.inbox <- &fence{given: q.given, work: work}
+		q.barrier(work)
 	}
+}
+
+func (q *queue) barrier(work *sync.WaitGroup) {
+	work.Add(1)
+	q.inbox <- &fence{given: q.given, work: work}
 }
 
 func (q *queue) after(other *queue) {
@@ -117,9 +121,7 @@ func (q *queue) after(other *queue) {
 // close is a chore, so that later chores still come after the queue's work.
 func (q *queue) close(closed func(error)) {
 	work := new(sync.WaitGroup)
-	q.count(work)
-	work.Add(1)
-	q.inbox <- stepFunc(work.Done)
+	q.barrier(work)
 	close(q.inbox)
 	q.s.chores <- chore{work, func() {
 		q.followers.Wait()

@@ -33,8 +33,8 @@ import (
 )
 
 const (
-	// maxConnections leaves room for the lanes of several other workers.
-	maxConnections = 16 * link.Lanes
+	// maxConnections leaves room for the lanes of many other workers.
+	maxConnections = 64 * link.Lanes
 	// A client has this long to connect to its worker.
 	attachTime = 3 * link.Patience
 )

@@ -1,0 +1,238 @@
+package worker
+
+import (
+	"errors"
+	"io"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/local"
+	"github.com/kernflow/kernflow/internal/wire"
+)
+
+func ok(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	ok(err)
+	return value
+}
+
+const testKey, bufferBytes = "the key", 4096
+
+// paperSession has queues 1 and 2 and buffers 1 to 3, and no peers to connect to.
+func paperSession(p *paper) *session {
+	x := must(local.New(p, 0, local.Config{CacheDir: "off"}))
+	s := must(newSession(x, &wire.Start{MaxStreams: 4, MaxHeldBytes: 1 << 20}, testKey))
+	ok(errors.Join(s.openQueue(1), s.openQueue(2)))
+	for range 3 {
+		must(s.buffers.alloc(bufferBytes))
+	}
+	return s
+}
+
+// A script is a client that sends one batch, and keeps what comes back.
+type script struct {
+	wire.Encoder
+	// beforeEnd is called when the session has read the batch.
+	beforeEnd func()
+	results   []error
+}
+
+func (c *script) RecvMsg(batch any) error {
+	if *batch.(*wire.Batch), c.Batch = c.Batch, nil; *batch.(*wire.Batch) != nil {
+		return nil
+	}
+	if c.beforeEnd != nil {
+		c.beforeEnd()
+	}
+	return io.EOF
+}
+
+func (c *script) Send(r *wire.Reply) error {
+	for _, result := range r.GetPassed().GetResults() {
+		c.results = append(c.results, result.Error.Err())
+	}
+	if a := r.GetAnswer(); a != nil {
+		c.results = append(c.results, a.Error.Err())
+	}
+	return nil
+}
+
+// play returns the error that ends the session.
+func (c *script) play(s *session) error {
+	err := s.run(c)
+	if err != nil {
+		s.drain()
+	}
+	return err
+}
+
+func (c *script) add(commands ...*wire.Command) *script {
+	for _, command := range commands {
+		ok(c.Add(command))
+	}
+	return c
+}
+
+func (c *script) submit(queue uint64, w executor.Work) *script {
+	return c.add(&wire.Command{Kind: &wire.Command_Submit{Submit: must(c.Submit(queue, &w))}})
+}
+
+func (c *script) do(op ir.Op) *script { return c.submit(1, executor.Work{Op: &op}) }
+
+func (c *script) launch(values []ir.Value, ops ...ir.Op) *script {
+	return c.submit(1, executor.Work{Graph: &ir.Graph{Ops: ops, Passes: ir.AllPasses}, Bindings: &ir.Bindings{Values: values}})
+}
+
+func (c *script) call(call *wire.Call) *script {
+	return c.add(&wire.Command{Kind: &wire.Command_Call{Call: call}})
+}
+
+func mark(queue uint64) *wire.Command { return &wire.Command{Kind: &wire.Command_Mark{Mark: queue}} }
+
+func free(id uint64) *wire.Command {
+	return &wire.Command{Kind: &wire.Command_FreeBuffer{FreeBuffer: id}}
+}
+
+func ints(id ir.BufferID, first, count int64) ir.Value {
+	return ir.Value{Kind: ir.MemoryValue, Type: ir.Int32, Range: ir.Range{Buffer: id, Off: 4 * first, Len: 4 * count}}
+}
+
+var (
+	seven = ir.Value{Kind: ir.NumberValue, Type: ir.Int32, Bits: 7}
+	add   = must(codegen.NewFor("add", "int a, const int& x, int& y", "y += a*x;", nil))
+)
+
+func fill(dst, value ir.Value) ir.Op { return ir.Op{Kind: ir.FillOp, Args: []ir.Value{dst, value}} }
+
+func each(k *ir.ForKernel, args ...ir.Value) ir.Op { return ir.Op{Kind: ir.ForOp, For: k, Args: args} }
+
+func TestMalformedCommandsEndTheSession(t *testing.T) {
+	x, slot := ints(1, 0, 4), ir.Value{Slot: 1}
+	transfer := func(bytes int64) executor.Work {
+		return executor.Work{Transfer: &executor.Transfer{Device: ir.Range{Buffer: 1, Len: bytes}, Download: true}}
+	}
+	raw := func(batch string) *script { return &script{Encoder: wire.Encoder{Batch: wire.Batch(batch)}} }
+	for name, test := range map[string]struct {
+		client *script
+		want   string
+	}{
+		"no protobuf":      {raw("GET / HTTP/1.1"), "not a list of commands"},
+		"cut short":        {raw("\x0a\x05\x10"), "unexpected EOF"},
+		"empty command":    {new(script).add(&wire.Command{}), "no known kind"},
+		"unknown queue":    {new(script).add(mark(9)), "no queue 9"},
+		"freed twice":      {new(script).add(free(1), free(1)), "no buffer 1"},
+		"missing argument": {new(script).do(ir.Op{Kind: ir.CopyOp, Args: []ir.Value{x}}), "number of parts"},
+		"direct loop":      {new(script).do(ir.Op{Kind: ir.RepeatOp}), "no op of kind"},
+		"capture":          {new(script).launch(nil, ir.Op{Kind: ir.CaptureOp}), "no op of kind"},
+		"direct slot":      {new(script).do(fill(x, slot)), "slot 1"},
+		"slot past end":    {new(script).launch([]ir.Value{seven}, fill(x, ir.Value{Slot: 2})), "slot 2"},
+		"direct temporary": {new(script).do(fill(ints(ir.TempBuffer(0), 0, 4), seven)), "temporary"},
+		"temporary of two sizes": {
+			new(script).launch([]ir.Value{ints(ir.TempBuffer(0), 0, 1), ints(ir.TempBuffer(0), 0, 999)}, fill(slot, seven)), "two sizes",
+		},
+		"number of 3 bytes": {new(script).do(fill(x, ir.Value{Kind: ir.NumberValue, Type: ir.Type{Class: ir.Int, Size: 3}})), "does not match"},
+		"short struct": {
+			new(script).do(fill(x, ir.Value{Kind: ir.StructValue, Type: ir.Type{Class: ir.Struct, Size: 8}, Data: "abc"})), "does not match",
+		},
+		"negative offset": {new(script).do(fill(ints(1, -1, 4), seven)), "does not match"},
+		"large download":  {new(script).submit(1, transfer(1<<40)), "limit is 65536"},
+		"file outside": {new(script).do(ir.Op{Kind: ir.LaunchOp, Kernel: &ir.Kernel{
+			Program: &ir.Program{Language: ir.OpenCL, Name: "a.cl", Headers: map[string]string{"../b.h": ""}},
+		}}), "leaves the program"},
+		"too much held": {new(script).launch(make([]ir.Value, 1<<15)), "server's limit"},
+	} {
+		if err := test.client.play(paperSession(new(paper))); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: the session ended with %v, want %q", name, err, test.want)
+		}
+	}
+}
+
+func TestOnlyTheClientsMemoryIsUsed(t *testing.T) {
+	s := paperSession(new(paper))
+	// This stands for the executor's own scratch memory.
+	foreign := must(s.x.Alloc(bufferBytes))
+	c, slot := new(script), ir.Value{Slot: 1}
+	stale := executor.Work{Graph: &ir.Graph{Ops: []ir.Op{fill(ints(3, 0, 4), seven)}}}
+	c.submit(2, stale).add(free(3)).submit(1, stale)
+	refused := 1
+	for _, v := range []ir.Value{ints(foreign, 0, 4), ints(99, 0, 4), ints(3, 0, 4), ints(1, bufferBytes/4, 1)} {
+		c.do(fill(v, seven)).launch(nil, fill(v, seven)).launch([]ir.Value{v}, fill(slot, seven))
+		c.submit(1, executor.Work{Transfer: &executor.Transfer{Device: v.Range, Download: true}})
+		c.call(&wire.Call{Kind: &wire.Call_Read{Read: wire.NewRange(v.Range)}})
+		c.call(&wire.Call{Kind: &wire.Call_Write{Write: wire.NewUpload(v.Range, make([]byte, v.Len))}})
+		c.call(&wire.Call{Kind: &wire.Call_Grant{Grant: wire.NewRange(v.Range)}})
+		refused += 7
+	}
+	ok(c.do(fill(ints(1, 0, 4), seven)).add(mark(1), mark(2)).play(s))
+	if len(c.results) != refused {
+		t.Errorf("%d pieces of work have a result, want %d", len(c.results), refused)
+	}
+	for _, err := range c.results {
+		if err == nil || !errors.Is(err, ir.ErrClosed) && !strings.Contains(err.Error(), "do not lie in") {
+			t.Errorf("the result is %v, want a refusal", err)
+		}
+	}
+}
+
+func TestMemoryOutlivesEarlierWork(t *testing.T) {
+	p := &paper{gate: make(chan struct{})}
+	op := each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
+	c := &script{beforeEnd: func() { close(p.gate) }}
+	ok(c.do(op).do(op).add(free(1), free(2), mark(1)).play(paperSession(p)))
+	if c.results != nil || p.launches != 2 {
+		t.Errorf("there were %d launches, with errors %v", p.launches, c.results)
+	}
+}
+
+func TestTicketReadsOneRangeOnce(t *testing.T) {
+	s := paperSession(new(paper))
+	defer new(script).play(s) //nolint:errcheck // It only closes.
+	whole := ir.Range{Buffer: 1, Off: 100, Len: 200}
+	ticket, revoked := must(s.tickets.grant(whole)), must(s.tickets.grant(whole))
+	s.tickets.revoke(revoked)
+	for i, test := range []struct {
+		secret   string
+		write    bool
+		r        ir.Range
+		admitted bool
+	}{
+		{testKey, true, whole, true},
+		{testKey, false, ir.Range{Buffer: 1, Len: link.MaxChunkBytes + 1}, false},
+		{"", false, whole, false},
+		{revoked, false, whole, false},
+		{ticket, true, whole, false},
+		{ticket, false, ir.Range{Buffer: 2, Off: 100, Len: 1}, false},
+		{ticket, false, ir.Range{Buffer: 1, Off: 99, Len: 2}, false},
+		{ticket, false, ir.Range{Buffer: 1, Off: 299, Len: 2}, false},
+		{ticket, false, ir.Range{Buffer: 1, Off: 200, Len: 100}, true},
+		{ticket, false, ir.Range{Buffer: 1, Off: 100, Len: 100}, true},
+		{ticket, false, ir.Range{Buffer: 1, Off: 100, Len: 1}, false},
+	} {
+		err := s.admit(&wire.Chunk{Secret: test.secret, Write: test.write, Range: wire.NewRange(test.r)})
+		if (err == nil) != test.admitted {
+			t.Errorf("chunk %d: the error is %v", i, err)
+		}
+	}
+}
+
+// Nothing here connects.
+func TestPeersAreAddressesInAllowedNetworks(t *testing.T) {
+	allowed := []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
+	for address, want := range map[string]bool{
+		"127.0.0.1:1": true, "[::ffff:127.0.0.1]:1": true, "127.0.0.2:1": false, "localhost:1": false, "[::1]:1": false, "": false,
+	} {
+		if _, err := peer(address, allowed); (err == nil) != want {
+			t.Errorf("%q: the error is %v", address, err)
+		}
+	}
+}
