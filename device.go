@@ -48,7 +48,7 @@ func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 		return nil, err
 	}
 	cfg := engine.Config{Passes: ir.AllPasses, Connect: func(spec string, cfg engine.Config) (executor.Executor, error) {
-		return local.Open(spec, local.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks})
+		return local.Open(spec, local.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
 	}}
 	for _, opt := range opts {
 		opt(&cfg)

@@ -10,6 +10,11 @@ type Config struct {
 	CacheDir string
 	Checks   bool
 	Passes   ir.Passes
+	// Shared, if set, stands behind the cache in CacheDir.
+	Shared interface {
+		Get(key string) ([]byte, bool)
+		Put(key string, entry []byte)
+	}
 	// Connect opens the executor: a device of this process, unless an option
 	// replaces it. It is given the other fields as all the options have left them.
 	Connect func(spec string, cfg Config) (executor.Executor, error)

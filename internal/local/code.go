@@ -25,6 +25,7 @@ type code struct {
 	target codegen.Target
 	memory *memory
 	store  *cache.Store
+	shared SharedCache
 
 	builder  func() (*compile.Builder, error)
 	building atomic.Pointer[compile.Builder]
@@ -73,7 +74,7 @@ func (c *code) newBuilder() (*compile.Builder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compile.NewBuilder(compiler, c.store), nil
+	return newBuilder(compiler, c.store, c.shared), nil
 }
 
 // buildForDriver builds a back end's own code, which Stats leaves out.

@@ -49,6 +49,7 @@ func New(b driver.Backend, index int, cfg Config) (*Executor, error) {
 	x.device, x.info, x.traits = device, device.Info(), device.Traits()
 	x.target = codegen.Target{Language: x.traits.Language, GPU: x.info.GPU, MaxThreads: x.info.MaxThreads, Early: x.traits.Early}
 	x.memory.init(device, cfg.Checks)
+	x.code.shared = cfg.Shared
 	x.code.init(device, x.target, &x.memory, cache.Open(cfg.CacheDir))
 	if cfg.Checks {
 		x.checks = new(sync.Mutex)

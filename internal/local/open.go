@@ -24,6 +24,8 @@ import (
 type Config struct {
 	// CacheDir is as for cache.Open.
 	CacheDir string
+	// Shared, if set, stands behind that cache.
+	Shared SharedCache
 	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
 	Checks bool
 }

@@ -1,0 +1,113 @@
+package local
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kernflow/kernflow/internal/cache"
+	"github.com/kernflow/kernflow/internal/compile"
+	"github.com/kernflow/kernflow/internal/ir"
+)
+
+// SharedCache is a store of entries that machines share.
+type SharedCache interface {
+	Get(key string) ([]byte, bool)
+	Put(key string, entry []byte)
+}
+
+// newBuilder returns a builder whose cache is store and then shared, if there is one.
+func newBuilder(compiler compile.Compiler, store *cache.Store, shared SharedCache) *compile.Builder {
+	if shared == nil {
+		return compile.NewBuilder(compiler, store)
+	}
+	id := compiler.Identity()
+	id.Detail = portableDetail(id.Detail)
+	return compile.NewBuilder(portableCompiler{compiler, id}, layered{store, shared})
+}
+
+// layered is a compile.Store with a shared cache behind the local one. A shared entry
+// is the SHA-256 of its key and all that follows, a line of JSON for its origin, and
+// the payload.
+type layered struct {
+	*cache.Store
+	shared SharedCache
+}
+
+func checksum(key ir.Key, body []byte) []byte {
+	sum := sha256.Sum256(slices.Concat(key[:], body))
+	return sum[:]
+}
+
+func (l layered) Get(key ir.Key) ([]byte, bool) {
+	if payload, ok := l.Store.Get(key); ok {
+		return payload, true
+	}
+	entry, ok := l.shared.Get(hex.EncodeToString(key[:]))
+	if !ok {
+		return nil, false
+	}
+	body := entry[min(len(entry), sha256.Size):]
+	label, payload, _ := bytes.Cut(body, []byte("\n"))
+	var origin cache.Origin
+	if !bytes.HasPrefix(entry, checksum(key, body)) || json.Unmarshal(label, &origin) != nil {
+		l.Warn(fmt.Errorf("the shared entry %x is damaged", key))
+		return nil, false
+	}
+	l.Store.Put(key, origin, payload)
+	return payload, true
+}
+
+func (l layered) Put(key ir.Key, origin cache.Origin, payload []byte) {
+	l.Store.Put(key, origin, payload)
+	label, _ := json.Marshal(origin) // Strings always encode.
+	body := slices.Concat(label, []byte("\n"), payload)
+	l.shared.Put(hex.EncodeToString(key[:]), append(checksum(key, body), body...))
+}
+
+type portableCompiler struct {
+	compile.Compiler
+	id compile.Identity
+}
+
+func (c portableCompiler) Identity() compile.Identity { return c.id }
+
+// installedFile is how a compiler's Detail names one of its files.
+var installedFile = regexp.MustCompile(`^(.+), \d+ bytes, \d{4}-\S+Z$`)
+
+// fileDigests holds a function for each such name, so that a file is read once.
+var fileDigests sync.Map
+
+// portableDetail puts each file's contents in place of its path and time, which differ
+// between machines. What it cannot read stays as it is, and is then not shared.
+func portableDetail(detail string) string {
+	parts := strings.Split(detail, "; ")
+	for i, part := range parts {
+		if match := installedFile.FindStringSubmatch(part); match != nil {
+			digest, _ := fileDigests.LoadOrStore(part, sync.OnceValues(func() (string, error) { return digestFile(match[1]) }))
+			if text, err := digest.(func() (string, error))(); err == nil {
+				parts[i] = text
+			}
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+func digestFile(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, f)
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)[:16]), err
+}
