@@ -45,8 +45,8 @@ func (f *formula) isText() bool {
 const namePrefix = "job_name_"
 
 var (
-	// word finds a string, a field, a call or a name.
-	word     = regexp.MustCompile(`'[^']*'|"[^"]*"|\.?\b[A-Za-z_]\w*(\s*\()?`)
+	// word finds a string, a field, a call, a name, or what no formula may have.
+	word     = regexp.MustCompile(`'[^']*'|"[^"]*"|\.?\b[A-Za-z_]\w*(\s*\()?|[[:^ascii:]]+|\^`)
 	keywords = []string{"and", "or", "not", "true", "false"}
 )
 
@@ -64,6 +64,8 @@ func (known names) formula(text string, line int) (*formula, error) {
 		name, isCall := strings.CutSuffix(w, "(")
 		switch name = strings.TrimSpace(name); {
 		case strings.ContainsAny(w[:1], `'".`) || slices.Contains(keywords, name):
+		case name == "^":
+			err = errors.New("^ is ambiguous: write ** for a power")
 		case isCall && !slices.Contains(functions, name):
 			err = fmt.Errorf("unknown function %q: want one of %s", name, strings.Join(functions, ", "))
 		case isCall:

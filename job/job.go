@@ -24,9 +24,10 @@ import (
 const (
 	// Version is the newest format of job file that this package reads.
 	Version = 1
-	// MaxBytes limits a job file, and MaxValues the values in it once YAML's
-	// aliases are expanded.
-	MaxBytes, MaxValues = 4 << 20, 500_000
+	// MaxBytes limits a job file.
+	MaxBytes = 4 << 20
+	// MaxValues limits the values in a job file once YAML's aliases are expanded.
+	MaxValues = 500_000
 )
 
 // Schema is the JSON Schema of a job file, for editors.

@@ -186,6 +186,8 @@ func TestBadJobs(t *testing.T) {
 		{"buffers:\n  x: {type: float, shape: 1}", `:2: buffer x: unknown type "float"`},
 		{"buffers:\n  x: {type: int8}", ":2: buffer x has no load or like, so it needs shape"},
 		{"buffers:\n  x: {type: int8, shape: 3/2}", ":2: 3/2 is 1.5"},
+		{"buffers:\n  x: {type: int8, shape: 2^3}", "write ** for a power"},
+		{"buffers:\n  x: {type: int8, shape: größe}", "unknown name"},
 		{"buffers:\n  x: {type: int8, shape: 1/0}", "division by zero"},
 		{"buffers:\n  x: {type: int8, shape: 4294967296 * 4294967296}", "2**53"},
 		{"buffers:\n  x: {type: int8, shape: [1e9, 1e9]}", "too large"},

@@ -185,7 +185,7 @@ func (p *parser) scalar(n *yaml.Node, what string) string {
 func (p *parser) digest(w io.Writer, n *yaml.Node) {
 	switch {
 	case isNull(n):
-		io.WriteString(w, "~")
+		fmt.Fprint(w, "~")
 	case n.Kind == yaml.MappingNode:
 		entries := p.entries(n, "")
 		slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key.Value, b.key.Value) })

@@ -50,12 +50,14 @@ func (c *completeWordCmd) Run(parsed *kong.Context, out *console) error {
 			node = node.Children[i]
 		}
 	}
+	matches := ""
 	for _, choice := range choices(node, c.Words[max(last-1, 0)], c.Words[last]) {
 		if choice != "" && strings.HasPrefix(choice, c.Words[last]) {
-			fmt.Fprintln(out.stdout, choice)
+			matches += choice + "\n"
 		}
 	}
-	return nil
+	_, err := fmt.Fprint(out.stdout, matches)
+	return err
 }
 
 func choices(node *kong.Node, previous, word string) (words []string) {
