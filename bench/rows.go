@@ -77,7 +77,10 @@ func (s *suite) chainRows() (rows []row) {
 		if s.info.Backend != "cpu" {
 			rows = append(rows, row{
 				name: "chain/opaque/" + count(c.n), unit: perStep, ours: s.ours(c.replayed(s.opaqueStep())),
-				rivals: []contender{graph.as("C++ graph", size.opaque)},
+				rivals: []contender{
+					graph.as("C++ graph", size.opaque),
+					s.onGPU(cpp, workload{units: c.steps, reps: c.reps}, request{"chain", "empty", c.n, c.steps}).as("C++ empty kernels, early", 0),
+				},
 			})
 		}
 	}
