@@ -1,0 +1,210 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kernflow/kernflow/cluster"
+	"github.com/kernflow/kernflow/cluster/hub"
+	"github.com/kernflow/kernflow/job"
+	"github.com/kernflow/kernflow/remote"
+)
+
+const (
+	roleVariable = "KERNFLOW_TEST_ROLE"
+	faultRuns    = 200
+)
+
+// play is a process of a cluster. It ends with its input, and so with the test.
+func play(role string, args []string) int {
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(3)
+	}()
+	ctx := context.Background()
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil)).With("role", role)
+	switch role {
+	case "hub":
+		h := must(hub.Start(ctx, hub.Config{Store: args[0], Listen: args[1], Logger: log}))
+		check(remote.WriteSecret(args[2], h.URL()))
+	case "node":
+		must(server.NewServer(must(server.ProcessConfigFile(args[0])))).Start()
+	case "worker":
+		check(connectSoon(ctx, log).Work(ctx, cluster.WorkerConfig{Devices: cpu, Output: os.Stderr}))
+	case "submitter":
+		j := must(job.Load(args[0]))
+		for _, o := range must(connectSoon(ctx, log).Submit(ctx, j, must(cluster.Sweep(j, fmt.Sprint("a=1..", faultRuns))), args[1], cluster.Options{})) {
+			if o.Error != "" {
+				log.Error(o.Error, "run", o.Name)
+				return 1
+			}
+		}
+		return 0
+	}
+	select {}
+}
+
+// connectSoon does what a service manager would for a process that finds no hub.
+func connectSoon(ctx context.Context, log *slog.Logger) *cluster.Client {
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		if c, err := cluster.Connect(ctx, "", cluster.WithLogger(log)); err == nil {
+			return c
+		}
+	}
+}
+
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func (s *site) start(role string, args ...string) *process {
+	cmd := exec.CommandContext(s.ctx, must(os.Executable()), args...)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, cluster.HubVariable+"="+s.url)
+	cmd.Stderr = s.Output()
+	must(cmd.StdinPipe())
+	check(cmd.Start())
+	p := &process{cmd, make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // ProcessState tells.
+	}()
+	s.Cleanup(p.kill)
+	return p
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // It may have ended.
+	<-p.exited
+}
+
+// freeAddresses avoids the range from which the system gives ports to clients, so
+// that none can take the port of a server that is down.
+func freeAddresses(n int) (addresses []string) {
+	for port := 12000 + os.Getpid()%1000*16; len(addresses) < n; port++ {
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			defer l.Close()
+			addresses = append(addresses, l.Addr().String())
+		}
+	}
+	return addresses
+}
+
+func TestFaultsWithHub(t *testing.T) {
+	s := newSite(t)
+	args := []string{s.path("store"), freeAddresses(1)[0], s.path("hub.url")}
+	h := s.start("hub", args...)
+	await(t, "the hub", func() (ready bool) {
+		s.url, _ = remote.ReadSecret(args[2])
+		return s.url != ""
+	})
+	restart := func() {
+		h.kill()
+		h = s.start("hub", args...)
+	}
+	s.survive(restart, restart)
+}
+
+func TestFaultsWithThreeNodes(t *testing.T) {
+	s := newSite(t)
+	addresses := freeAddresses(6)
+	nodes := map[string]*process{}
+	var urls []string
+	for i, name := range []string{"one", "two", "three"} {
+		s.write(name+".conf", fmt.Appendf(nil, `
+			server_name: %s, listen: %q
+			authorization: {user: kernflow, password: "p@ss word", timeout: 10}
+			jetstream: {store_dir: %q, sync_interval: always}
+			cluster: {name: test, listen: %q, routes: ["nats://%s"]}`,
+			name, addresses[i], s.path(name), addresses[3+i], strings.Join(addresses[3:], `", "nats://`)))
+		nodes[name] = s.start("node", s.path(name+".conf"))
+		urls = append(urls, (&url.URL{Scheme: "nats", User: url.UserPassword("kernflow", "p@ss word"), Host: addresses[i]}).String())
+	}
+	s.url = strings.Join(urls, ",") + "?replicas=3"
+	await(t, "the nodes", func() bool {
+		c, err := cluster.Connect(s.ctx, s.url)
+		return err == nil && c.Close() == nil
+	})
+	s.survive(func() { nodes[s.streamInfo(cluster.QueueStream).Cluster.Leader].kill() }, func() {})
+}
+
+func (s *site) streamInfo(name string) (info *jetstream.StreamInfo) {
+	js := s.connect().JetStream()
+	await(s.T, name, func() bool {
+		ctx, cancel := context.WithTimeout(s.ctx, 5*time.Second)
+		defer cancel()
+		stream, err := js.Stream(ctx, name)
+		if err == nil {
+			info = stream.CachedInfo()
+		}
+		return err == nil && (info.Config.Replicas == 1 || info.Cluster.Leader != "")
+	})
+	return info
+}
+
+// survive makes 200 runs on three workers while it kills them, the submitter and,
+// through the two functions, the hub. The gate lets the runs through in stages, so
+// that each fault comes with some in flight and many left.
+func (s *site) survive(harmHub, harmHubAgain func()) {
+	s.allow(0)
+	workers := []*process{s.start("worker"), s.start("worker"), s.start("worker")}
+	killWorker := func(i int) {
+		workers[i].kill()
+		workers[i] = s.start("worker")
+	}
+	submitter := s.start("submitter", s.path("job.yaml"), s.out)
+	killSubmitter := func() {
+		submitter.kill()
+		submitter = s.start("submitter", s.path("job.yaml"), s.out)
+	}
+	const stage = 25
+	allowed := 0
+	for _, fault := range []func(){killSubmitter, func() { killWorker(0) }, harmHub, func() { killWorker(1) }, killSubmitter, harmHubAgain} {
+		allowed += stage
+		s.allow(allowed)
+		s.awaitStarts(allowed - stage + 5)
+		fault()
+	}
+
+	// All three workers now hold a run, and one of them dies with it.
+	s.awaitStarts(allowed + len(workers))
+	before := s.starts()
+	held := before[len(before)-1]
+	killed := time.Now()
+	killWorker(slices.IndexFunc(workers, func(p *process) bool { return p.cmd.Process.Pid == held.worker }))
+	s.allow(1 << 20)
+	await(s.T, "the takeover", func() bool {
+		return slices.ContainsFunc(s.starts()[len(before):], func(next start) bool { return next.a == held.a })
+	})
+	takeover := time.Since(killed)
+	if takeover > 15*time.Second {
+		s.Errorf("the run was taken over after %v", takeover)
+	}
+
+	if <-submitter.exited; !submitter.cmd.ProcessState.Success() {
+		s.Fatalf("the submitter ended with %v", submitter.cmd.ProcessState)
+	}
+	for a := int32(1); a <= faultRuns; a++ {
+		s.wantOutputs(fmt.Sprint("a=", a), a, input)
+	}
+	if entries := must(os.ReadDir(s.out)); len(entries) != faultRuns {
+		s.Errorf("the folder has %d entries, the first of them %s", len(entries), entries[0].Name())
+	}
+	if state := s.streamInfo(cluster.ResultStream).State; state.Msgs != faultRuns || state.LastSeq != faultRuns {
+		s.Errorf("the hub has %d results from %d writes", state.Msgs, state.LastSeq)
+	}
+	s.Logf("%d starts; taken over after %v", len(s.starts()), takeover)
+}

@@ -1,0 +1,208 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/rpc"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing/fstest"
+	"time"
+
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/job"
+)
+
+// benchTime is how long an unused bench keeps its memory on the device.
+const benchTime = 30 * time.Second
+
+// Bench tries candidates of one job on one device.
+type Bench struct {
+	io.Closer
+	Try func(context.Context, map[string]string) (trial any, err error)
+}
+
+// NewBench makes a Bench.
+type NewBench func(context.Context, *job.Job, *kf.Device) (*Bench, error)
+
+// Serve is the work of a child. It returns when the parent has died.
+func Serve(newBench NewBench) error {
+	socket := os.Getenv(Variable)
+	orders, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	requests, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	r := &Runner{dir: filepath.Dir(socket), cache: parentCache{rpc.NewClient(requests)}, newBench: newBench, devices: map[string]*kf.Device{}}
+	r.idle = time.AfterFunc(benchTime, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.closeBench()
+	})
+	if err := serve(orders, r); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, os.Stdin)
+	return cmp.Or(err, os.RemoveAll(r.dir))
+}
+
+// Runner carries out the parent's orders.
+type Runner struct {
+	dir      string
+	cache    kf.SharedCache
+	newBench NewBench
+	idle     *time.Timer
+
+	mu      sync.Mutex
+	devices map[string]*kf.Device
+	// job is that of the last order, or jobErr says why it does not parse.
+	job    *job.Job
+	jobErr error
+	// bench serves the trials of search.
+	bench  *Bench
+	search string
+}
+
+// Open opens a device ahead of its first order.
+func (r *Runner) Open(spec string, _ *bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := r.device(spec)
+	return err
+}
+
+func (r *Runner) device(spec string) (d *kf.Device, err error) {
+	if r.devices[spec] == nil {
+		r.devices[spec], err = kf.Open(context.Background(), spec, kf.WithSharedCache(r.cache))
+	}
+	return r.devices[spec], err
+}
+
+// Do carries out an order, whose failure is part of its outcome.
+func (r *Runner) Do(order Order, outcome *Outcome) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.idle.Reset(benchTime)
+	if err := r.do(context.Background(), order, outcome); err != nil {
+		_, ownFault := errors.AsType[*job.Error](err)
+		_, badSource := errors.AsType[*kf.CompileError](err)
+		_, badArgument := errors.AsType[*kf.ArgumentError](err)
+		*outcome = Outcome{
+			Error:     strings.TrimPrefix(err.Error(), "kernflow: "),
+			Transient: !ownFault && !errors.Is(err, errTooLarge) || errors.Is(err, kf.ErrOutOfMemory) || errors.Is(err, kf.ErrUnsupported),
+			// A kernel that failed as it ran may have written anywhere.
+			Spoiled: !badSource && !badArgument,
+			Crashed: errors.Is(err, kf.ErrDeviceLost),
+		}
+	}
+	return nil
+}
+
+func (r *Runner) do(ctx context.Context, order Order, outcome *Outcome) error {
+	j, err := r.variant(order)
+	if err != nil {
+		return err
+	}
+	d, err := r.device(order.Device)
+	if err != nil {
+		return err
+	}
+	if order.Search != r.search {
+		r.closeBench()
+	}
+	if order.Search != "" {
+		return r.try(ctx, j, d, order, outcome)
+	}
+	var files []*os.File
+	err = j.RunTo(ctx, d, func(name string) (io.Writer, error) {
+		f, err := os.Create(filepath.Join(r.dir, fmt.Sprint("output-", len(files))))
+		if err != nil {
+			return nil, err
+		}
+		files, outcome.Outputs = append(files, f), append(outcome.Outputs, File{name, f.Name()})
+		return &limited{f, order.MaxOutputBytes}, nil
+	})
+	for _, f := range files {
+		err = cmp.Or(err, f.Close())
+	}
+	if errors.Is(err, errTooLarge) {
+		return fmt.Errorf("%w, which is %d MiB", err, order.MaxOutputBytes>>20)
+	}
+	return err
+}
+
+// variant returns the order's job. It can open no file but those that came with it.
+func (r *Runner) variant(order Order) (*job.Job, error) {
+	if source := order.Job; source != nil {
+		r.job, r.jobErr = job.Parse(source.Name, source.Text, func(name string) (fs.File, error) {
+			if data, ok := source.Sources[name]; ok {
+				return fstest.MapFS{"file": {Data: data}}.Open("file")
+			}
+			return nil, fs.ErrNotExist
+		})
+	}
+	j, err := r.job, r.jobErr
+	paths := map[string]string{}
+	for buffer, f := range order.Inputs {
+		if paths[f.Name] = f.Path; err == nil {
+			j, err = j.WithInput(buffer, f.Name)
+		}
+	}
+	for name, value := range order.Values {
+		if err == nil {
+			j, err = j.Set(name + "=" + value)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return j.WithOpener(func(name string) (fs.File, error) { return os.Open(paths[name]) }), nil
+}
+
+func (r *Runner) try(ctx context.Context, j *job.Job, d *kf.Device, order Order, outcome *Outcome) (err error) {
+	if r.bench == nil {
+		if r.bench, err = r.newBench(ctx, j, d); err != nil {
+			return err
+		}
+		r.search = order.Search
+	}
+	trial, err := r.bench.Try(ctx, order.Candidate)
+	if err != nil {
+		return err
+	}
+	outcome.Trial, err = json.Marshal(trial)
+	return err
+}
+
+func (r *Runner) closeBench() {
+	if r.bench != nil {
+		r.bench.Close()
+		r.bench, r.search = nil, ""
+	}
+}
+
+var errTooLarge = errors.New("it is larger than a cluster's limit for one file")
+
+// limited refuses to write more than room.
+type limited struct {
+	w    io.Writer
+	room int64
+}
+
+func (l *limited) Write(p []byte) (int, error) {
+	if l.room -= int64(len(p)); l.room < 0 {
+		return 0, errTooLarge
+	}
+	return l.w.Write(p)
+}

@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/cluster/internal/runner"
+	"github.com/kernflow/kernflow/job"
+)
+
+// WorkerConfig describes a worker.
+type WorkerConfig struct {
+	// Devices lists this machine's devices, best first, as [kf.Devices] or
+	// remote.Server.Devices does.
+	Devices []kf.DeviceInfo
+	// URL, if set, is that of the remote.Server that lends them. It is advertised, so
+	// everyone who can use the hub can read its token.
+	URL string
+	// Work lists the devices that take runs, by spec or by back end, or is {"none"}.
+	// The default is every GPU, or the processor if there is no GPU.
+	Work []string
+	// Command is a program, and its arguments, that calls [ServeRunner]. It may be a
+	// sandbox around one. The default is this program: see [IsRunner].
+	Command []string
+	// Env is added to each runner's environment, as NAME=VALUE.
+	Env []string
+	// Output, if set, gets what runners and their kernels print, from several
+	// goroutines at once.
+	Output io.Writer
+}
+
+var askedIfRunner atomic.Bool
+
+// IsRunner reports whether [Client.Work] has started this process to make runs, so
+// that a kernel that crashes takes nothing else with it. A program that calls Work
+// begins its main, or its TestMain, with:
+//
+//	if cluster.IsRunner() {
+//		os.Exit(cluster.ServeRunner(tune.NewBench))
+//	}
+func IsRunner() bool {
+	askedIfRunner.Store(true)
+	return os.Getenv(runner.Variable) != ""
+}
+
+// Bench tries candidates for [Trials] on one device. A *tune.Bench is one.
+type Bench[C ~map[string]string, T any] interface {
+	Evaluate(ctx context.Context, candidate C) (T, error)
+	Close() error
+}
+
+// ServeRunner makes runs for the worker that started this process, and returns the
+// status that the process must then exit with: a kernel may still be running.
+// newBench is tune.NewBench.
+func ServeRunner[C ~map[string]string, T any, B Bench[C, T]](newBench func(context.Context, *job.Job, *kf.Device) (B, error)) int {
+	err := runner.Serve(func(ctx context.Context, j *job.Job, d *kf.Device) (*runner.Bench, error) {
+		b, err := newBench(ctx, j, d)
+		if err != nil {
+			return nil, err
+		}
+		return &runner.Bench{Closer: b, Try: func(ctx context.Context, c map[string]string) (any, error) { return b.Evaluate(ctx, c) }}, nil
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "kernflow: runner:", err)
+		return 1
+	}
+	return 0
+}
+
+// Work advertises this machine's devices and makes runs on them, one at a time on
+// each. When ctx ends it hands back its runs and returns nil.
+func (c *Client) Work(ctx context.Context, config WorkerConfig) error {
+	groups, err := config.groups()
+	if err != nil {
+		return err
+	}
+	if config.Command == nil {
+		if !askedIfRunner.Load() || IsRunner() {
+			return errors.New("kernflow: a worker starts this program again, so main must begin with: " +
+				"if cluster.IsRunner() { os.Exit(cluster.ServeRunner(tune.NewBench)) }")
+		}
+		program, err := os.Executable()
+		if err != nil {
+			return fmt.Errorf("kernflow: finding this program, to start runners: %w", err)
+		}
+		config.Command = []string{program}
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("kernflow: %w", err)
+	}
+	g, running := errgroup.WithContext(ctx)
+	var slots []*slot
+	for _, devices := range groups {
+		s := &slot{client: c, config: &config, host: host, devices: devices, code: codeCache{client: c}}
+		slots = append(slots, s)
+		g.Go(func() error { return s.work(running) })
+	}
+	g.Go(func() error {
+		return c.advertise(running, advert{Host: host, URL: config.URL, Devices: config.Devices}, slots)
+	})
+	if err := g.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// groups returns the devices that take runs. Those of a group are the same hardware
+// under several back ends.
+func (w *WorkerConfig) groups() ([][]kf.DeviceInfo, error) {
+	if slices.Equal(w.Work, []string{"none"}) {
+		return nil, nil
+	}
+	names := func(d kf.DeviceInfo, spec string) bool { return spec == d.Spec || spec == d.Backend }
+	for _, spec := range w.Work {
+		if !slices.ContainsFunc(w.Devices, func(d kf.DeviceInfo) bool { return names(d, spec) }) {
+			return nil, fmt.Errorf(`%w: cannot take runs on %q: see "kernflow devices"`, kf.ErrNoDevice, spec)
+		}
+	}
+	hasGPU := slices.ContainsFunc(w.Devices, func(d kf.DeviceInfo) bool { return d.GPU })
+	var groups [][]kf.DeviceInfo
+	for _, d := range w.Devices {
+		if len(w.Work) == 0 && d.GPU != hasGPU || len(w.Work) > 0 && !slices.ContainsFunc(w.Work, func(spec string) bool { return names(d, spec) }) {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(g []kf.DeviceInfo) bool { return !d.GPU && !g[0].GPU || d.UUID != "" && d.UUID == g[0].UUID })
+		switch {
+		case i < 0:
+			groups = append(groups, []kf.DeviceInfo{d})
+		case d.Backend == "cpu": // As for kf.Open, it comes before OpenCL on a processor.
+			groups[i] = slices.Insert(groups[i], 0, d)
+		default:
+			groups[i] = append(groups[i], d)
+		}
+	}
+	return groups, nil
+}
+
+func (c *Client) advertise(ctx context.Context, a advert, slots []*slot) error {
+	key := workerKey + rand.Text()
+	//nolint:errcheck // Or it lapses.
+	defer within(context.WithoutCancel(ctx), heartbeat, func(ctx context.Context) error { return c.live.Delete(ctx, key) })
+	for {
+		a.Running = map[string]string{}
+		for _, s := range slots {
+			s.describe(a.Running)
+		}
+		if err := c.put(ctx, c.live, key, a); err != nil || !sleep(ctx, heartbeat) {
+			return err
+		}
+	}
+}
