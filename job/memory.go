@@ -120,6 +120,9 @@ func (m *memoryOf[T]) upload(ctx context.Context, read func([]T) error) error {
 }
 
 func (m *memoryOf[T]) writeRaw(ctx context.Context, w io.Writer) error {
+	if g, ok := w.(interface{ Grow(n int) }); ok {
+		g.Grow(m.buffer.Len() * sizeOf[T]())
+	}
 	return m.inChunks(ctx,
 		func(part []T, view *kf.Buffer[T]) (kf.Op, error) { return kf.Download(part, view), nil },
 		func(part []T) error {

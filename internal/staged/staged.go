@@ -1,5 +1,5 @@
 // Package staged writes files under other names, and gives them their own only
-// when all are complete. It imports only the standard library.
+// when all are complete. It imports nothing of kernflow.
 package staged
 
 import (
