@@ -26,6 +26,8 @@ type traits struct {
 	effects bool
 	// escapes says that a pointer parameter is used other than to reach an element.
 	escapes bool
+	// indexes and divides mark what is undefined for some values.
+	indexes, divides bool
 }
 
 func (t *traits) add(o traits) {
@@ -34,6 +36,8 @@ func (t *traits) add(o traits) {
 	t.loops = t.loops || o.loops
 	t.effects = t.effects || o.effects
 	t.escapes = t.escapes || o.escapes
+	t.indexes = t.indexes || o.indexes
+	t.divides = t.divides || o.divides
 }
 
 func (t traits) cost() int { return max(1, (t.tokens+lineTokens/2)/lineTokens) }
@@ -60,7 +64,9 @@ func (a *analysis) scan(ts tokens) traits {
 	for j, t := range ts {
 		switch {
 		case t.text == "/", t.text == "%", t.text == "/=", t.text == "%=":
-			sum.tokens += divisionTokens
+			sum.add(traits{tokens: divisionTokens, divides: true})
+		case t.text == "[", t.text == "->", t.text == "*" && ts.isUnary(j) && ts.at(j-1) != ")":
+			sum.indexes = true
 		case t.text == "##", t.text == "include" && t.directive != 0:
 			sum.add(traits{axes: true, loops: true, effects: true, escapes: len(a.pointers) > 0})
 		case ts.isName(j):
@@ -149,10 +155,13 @@ func (ts tokens) inAtomic(j int) bool {
 	return ts.at(j-1) == "(" && isAtomic(ts.at(j-2))
 }
 
-// hasAddressOf reports whether the & before token j may be the unary one.
-func (ts tokens) hasAddressOf(j int) bool {
-	return ts.at(j-1) == "&" && (j < 2 || ts[j-2].kind == symbolToken && ts[j-2].text != "]")
+// isUnary reports whether the operator at j may be a unary one.
+func (ts tokens) isUnary(j int) bool {
+	return j < 1 || ts[j-1].kind == symbolToken && ts[j-1].text != "]"
 }
+
+// hasAddressOf reports whether the & before token j may be the unary one.
+func (ts tokens) hasAddressOf(j int) bool { return ts.at(j-1) == "&" && ts.isUnary(j-1) }
 
 // overwrites reports whether the body's first mention of name is an assignment
 // that always runs, of a value that does not depend on it.

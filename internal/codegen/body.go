@@ -185,6 +185,9 @@ func (v *variant) write(out *text, u *unit) {
 	for _, d := range v.defines {
 		macros = append(macros, [2]string{d.name, v.rewrite(d.value, false)})
 	}
+	changed, original := v.preludeMacros()
+	out.WriteString(changed)
+	defer out.WriteString(original)
 	out.place(v.f.Name)
 	out.line("KF_FUNCTION void %s(%s) { %s {", v.symbol, v.parameters(), strings.Join(before, " "))
 	u.scoped(out, macros, v.body.macros(), func() {
@@ -197,6 +200,23 @@ func (v *variant) write(out *text, u *unit) {
 		out.line(" }")
 	})
 	out.line("kf_end:; %s }", strings.Join(after, " "))
+}
+
+// preludeMacros returns the directives that give the preludes' macros the changes
+// that the body gets, and those that put them back.
+func (v *variant) preludeMacros() (changed, original string) {
+	const format = "#ifdef %[1]s\n#undef %[1]s\n#define %[1]s%[2]s\n#endif\n"
+	for _, prelude := range v.preludes {
+		for _, d := range prelude.macros() {
+			d.value = d.value.oneLine()
+			d.hideArguments()
+			if now := v.rewrite(d.value, false); now != d.value.String() && len(v.macros[d.name]) == 1 {
+				changed += fmt.Sprintf(format, d.name, now)
+				original += fmt.Sprintf(format, d.name, d.value)
+			}
+		}
+	}
+	return changed, original
 }
 
 // writePreludes writes the preludes so that they mean the same in each dialect.

@@ -20,6 +20,11 @@ func NewFor(name, params, body string, settings []ir.Setting) (*ir.ForKernel, er
 	if f.Params, err = s.parseParams(name, params); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(f.Params, func(p ir.Param) bool { return p.Type.Class == ir.Struct }) {
+		if err := s.checkMembers(); err != nil {
+			return nil, err
+		}
+	}
 	for j := range f.Params {
 		p := &f.Params[j]
 		p.Overwritten = p.Kind == ir.ElementParam && !p.Const && s.overwrites(p.Name)

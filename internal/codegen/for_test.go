@@ -66,6 +66,16 @@ var badKernels = []struct{ params, body, want string }{
 	{"float& y", "y = 1;\x00", "NUL"},
 }
 
+func TestAStructHoldsNoHalf(t *testing.T) {
+	for _, prelude := range []string{"\nstruct P { half w; float x; };", "typedef half real;\ntypedef struct { real w; float x; } P;"} {
+		_, err := NewFor("k", "P& p", "p.x = p.w;", []ir.Setting{withPrelude(prelude)})
+		if err == nil || !strings.Contains(err.Error(), "prelude:2: error: member w is a half") {
+			t.Errorf("%q: got %v", prelude, err)
+		}
+	}
+	mustFor("k", "P& p", "", withPrelude("struct P { float half; }; struct P f(half h) { half t = h; }"))
+}
+
 func TestBadKernels(t *testing.T) {
 	for _, c := range badKernels {
 		_, err := NewFor("k", c.params, c.body, nil)

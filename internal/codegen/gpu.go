@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kernflow/kernflow/internal/ir"
@@ -194,7 +195,7 @@ func (e *emitter) rounds(size int) {
 }
 
 // vectorRound runs a pure map. Its steps have no effects, so past the end they
-// run on zeros.
+// run on zeros if they can.
 func (e *emitter) vectorRound() {
 	whole := []string{e.index(e.m.unroll-1) + " < kf_n"}
 	for _, a := range e.k.Arrays {
@@ -207,10 +208,25 @@ func (e *emitter) vectorRound() {
 		e.declare(u)
 	}
 	e.move(e.loadVector, e.load)
+	harmless := e.acceptsZeros()
 	for u := range e.m.unroll {
-		e.compute(u, e.index(u))
+		if harmless {
+			e.compute(u, e.index(u))
+		} else {
+			e.inRange(u, e.compute)
+		}
 	}
 	e.move(e.storeVector, e.store)
+}
+
+// acceptsZeros reports whether the steps can neither stray from a table nor divide
+// an integer by zero on elements that do not exist.
+func (e *emitter) acceptsZeros() bool {
+	integers := slices.ContainsFunc(e.k.Arrays, func(a Array) bool { return a.Type.Class != ir.Float })
+	return !slices.ContainsFunc(e.calls, func(c call) bool {
+		t := c.traits(c.f.Params)
+		return t.indexes || t.divides && integers
+	})
 }
 
 // move loads or stores a thread's elements: as vectors if it can.

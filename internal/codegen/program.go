@@ -127,17 +127,16 @@ func (u *unit) variant(s *Step, checked bool) *variant {
 		source: sourceOf(s.For), f: s.For, names: names, checked: checked,
 		symbol: fmt.Sprintf("kf_step%d", len(u.variants)),
 	}
+	if u.Language == ir.OpenCL {
+		v.toOpenCL()
+	}
 	v.plain = u.Language == ir.OpenCL && v.traits(s.For.Params).escapes
 	u.variants, u.variantNamed[key] = append(u.variants, v), v
 	u.plain, u.Checks = u.plain || v.plain, u.Checks || checked
 	if s.For.Family != (ir.Key{}) {
 		u.family = v
 	}
-	texts := append([]tokens{v.body}, v.preludes...)
-	for _, d := range v.defines {
-		texts = append(texts, d.value)
-	}
-	for _, t := range slices.Concat(texts...) {
+	for _, t := range slices.Concat(v.texts()...) {
 		u.words[t.text] = true
 	}
 	for _, p := range s.For.Params {
@@ -216,6 +215,7 @@ func (u *unit) settings() []ir.Setting {
 		// Without builtins, sinf(1) is the library's whether or not the 1 is known.
 		flags = []string{
 			"-ffp-contract=off", "-fwrapv", "-fno-builtin", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
+			"-fsigned-char",
 			// gcc forgets restrict for the masked loads of a stencil, and tests the addresses instead.
 			"--param=vect-max-version-for-alias-checks=100",
 		}

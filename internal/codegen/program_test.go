@@ -121,6 +121,10 @@ func samples() []*ir.ForKernel {
 		mustFor("structs", "P a, const float* u, P& p, int* count", `
 			const float* row = u + 2*i; int* c = count; atomic_add(c, 1);
 			p.x = dot(row, a) * M_E + x_of(p); // the end`, withDefine("M_E", "3"), withPrelude(samplePrelude)),
+		mustFor("spellings", "const uint32_t& x, uint64_t& y", `
+			#include <math.h> // for nothing
+			static const long long table[1] = {1LL};
+			y = table[x] * UINT64_C(3);`),
 		mustFor("constants", "double& y", "#pragma unroll\nfor (int k = 0; k < 2; k++) y += M_E;"),
 	}
 }
@@ -159,7 +163,7 @@ func TestSamplesCompile(t *testing.T) {
 		if target.Language == ir.OpenCL {
 			// PoCL is slow, so these are only what no other test runs. Standing in for
 			// a GPU, it may have no generic address space.
-			names := wordSet("fill copy math words atomics extremes constants" + strings.Repeat(" structs", bit(!target.GPU)))
+			names := wordSet("fill copy math words atomics extremes spellings constants" + strings.Repeat(" structs", bit(!target.GPU)))
 			kernels = slices.DeleteFunc(kernels, func(k *Kernel) bool { return !names[k.name()] || k.Report != None })
 		}
 		p, _ := target.Program(kernels)

@@ -2,7 +2,6 @@ package codegen
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,13 +16,12 @@ type rewriter struct {
 	// wideAxes asks for subscripts in 64 bits where that cannot change them.
 	// Under -fwrapv a compiler cannot vectorise a subscript that may wrap in 32.
 	wideAxes bool
-	// hidden holds the depth of each local variable that has a parameter's name.
-	hidden map[string]int
-	depth  int
 }
 
 func (v *variant) rewrite(ts tokens, wideAxes bool) string {
-	r := rewriter{variant: v, wideAxes: wideAxes, hidden: map[string]int{}}
+	ts = slices.Clone(ts)
+	ts.hideLocals(func(name string) bool { return v.paramNamed(name) != None })
+	r := rewriter{variant: v, wideAxes: wideAxes}
 	r.write(ts)
 	return r.out.String()
 }
@@ -43,29 +41,15 @@ func (r *rewriter) write(ts tokens) {
 }
 
 // param returns the parameter that token j names, or None.
-func (r *rewriter) param(ts tokens, j int) int {
-	name := ts[j].text
-	switch name {
-	case "{":
-		r.depth++
-	case "}":
-		r.depth--
-		maps.DeleteFunc(r.hidden, func(_ string, depth int) bool { return depth > r.depth })
-	}
-	if _, hidden := r.hidden[name]; hidden || !ts.isName(j) {
+func (v *variant) param(ts tokens, j int) int {
+	if !ts.isName(j) {
 		return None
 	}
-	p := slices.IndexFunc(r.f.Params, func(p ir.Param) bool { return p.Name == name })
-	if p != None && j > 0 && ts[j-1].directive == ts[j].directive && r.isType(ts[j-1:j]) {
-		r.hidden[name] = r.depth
-		return None
-	}
-	return p
+	return v.paramNamed(ts[j].text)
 }
 
-func (r *rewriter) isType(word tokens) bool {
-	name := word.at(0)
-	return numberName(word) != "" || word.isName(0) && !keywords[name] && r.preludeMentions(name) && r.macros[name] == nil
+func (v *variant) paramNamed(name string) int {
+	return slices.IndexFunc(v.f.Params, func(p ir.Param) bool { return p.Name == name })
 }
 
 // pointer writes the use of parameter p at j, and returns its last token.

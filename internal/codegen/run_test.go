@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/x448/float16"
@@ -207,4 +208,80 @@ func TestAliasesAtomicsAndChecks(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLocalsHideAliasedParameters(t *testing.T) {
+	// Each body turns 1 into 9, given one element as both x and y.
+	bodies := []string{
+		"{ float a = 1, x = 7; y += a + x; }",
+		"float s = 5; for (int x = 0; x < 3; x++) if (x) s += x; else s += 0; y = x + s;",
+		"{ float a[2] = {x * y, 8}, *x = a; y += x[1]; }",
+		"{ real x = 4; y += x; } if (x < 0) y = 0; else x > 0 ? y += 4 : 0;",
+		"TRIPLE; y = TIMES(x, y);",
+	}
+	var kernels []*Kernel
+	for _, body := range bodies {
+		k := fuse(mustFor("same", "const float& x, float& y", body,
+			withPrelude("typedef float real;\n#define TRIPLE y = 3*x\n#define TIMES(x, y) \\\n ((x)*(y))")))
+		k.Steps[0].Args[0], k.Arrays[1].Load = k.Steps[0].Args[1], true
+		kernels = append(kernels, k)
+	}
+	for j, run := range openDevice(t, Target{Language: ir.C}).load(kernels...) {
+		y := []float32{1}
+		if run(over(1, []float32{}, y)...); y[0] != 9 {
+			t.Errorf("%s gave %v, want 9", bodies[j], y[0])
+		}
+	}
+}
+
+func TestChecksSeeThroughMacrosAndPastLocals(t *testing.T) {
+	prelude := withPrelude("#define U(k) u[k]\n#define AT(u, k) u[k]")
+	run := openDevice(t, Target{Language: ir.C}).load(
+		checked(fuse(mustFor("macro", "float* u", "float w[9] = {0}; U(i + 1) = AT(w, 8);", prelude))),
+		checked(fuse(mustFor("loop", "float* u", "for (int u = 0; u < 2; u++) {} u[i + 1] = 0;", prelude))))
+	for j := range run {
+		report := make([]int64, 4)
+		if run[j](over(4, make([]float32, 4), report)...); !slices.Equal(report, []int64{1, 0, 4, 4}) {
+			t.Errorf("kernel %d reported %v", j, report)
+		}
+	}
+}
+
+func TestPlainCMeansTheSameEverywhere(t *testing.T) {
+	hash := mustFor("hash", "const uint64_t& x, uint64_t& y", `
+		static const unsigned long long odd[1] = {0x94d049bb133111ebull};
+		y = (x * MIX >> 32) + (x * odd[0] >> 32) + shift(x);`,
+		withDefine("MIX", "0xbf58476d1ce4e5b9ULL"),
+		withPrelude("#include <stdint.h>\nuint64_t shift(long long x) { static const int by = 60; return x * 1ULL << by >> by; }"))
+	// On a zero from past the end, this would read far outside its table.
+	lookup := mustFor("lookup", "const uint64_t& x, uint64_t& y", "y = table[x - 4000000000000] + 12/x;",
+		withPrelude("const uint64_t table[2] = {5, 7};"))
+	eachDevice(t, func(t *testing.T, d *device) {
+		x, y := uint64(12345), make([]uint64, 1)
+		d.load(fuse(hash))[0](over(1, []uint64{x}, y)...)
+		if want := x*0xbf58476d1ce4e5b9>>32 + x*0x94d049bb133111eb>>32 + x%16; y[0] != want {
+			t.Errorf("the hash is %d, want %d", y[0], want)
+		}
+		if d.load(fuse(lookup))[0](over(1, []uint64{4000000000001}, y)...); y[0] != 7 {
+			t.Errorf("the table gave %d, want 7", y[0])
+		}
+	})
+}
+
+func TestOnlyHarmlessStepsRunPastTheEnd(t *testing.T) {
+	for _, c := range []struct {
+		params, body string
+		guarded      bool
+	}{
+		{"float& y", "y = (y + 1) * 2 / y;", false},
+		{"int& y", "y = 12 / y;", true},
+		{"float& y", "y = table[i];", true},
+		{"float& y", "y = *(table + i);", true},
+	} {
+		k := fuse(mustFor("k", c.params, c.body, withPrelude("const float table[1] = {1};")))
+		p, _ := Target{Language: ir.CUDA, GPU: true}.Program([]*Kernel{k})
+		if strings.Contains(p.Source, "< kf_n) {\nkf_step0(") != c.guarded {
+			t.Errorf("%s: guarded is not %v", c.body, c.guarded)
+		}
+	}
 }

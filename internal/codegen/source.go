@@ -1,6 +1,8 @@
 package codegen
 
 import (
+	"strings"
+
 	"github.com/kernflow/kernflow/internal/compile"
 	"github.com/kernflow/kernflow/internal/ir"
 )
@@ -65,10 +67,90 @@ func (s *source) readCode(file, text string) (tokens, error) {
 	if err != nil {
 		return nil, err
 	}
+	ts.dropStandardIncludes()
 	for _, d := range ts.macros() {
 		s.addMacro(d.name, d.value)
 	}
 	return ts, checkBrackets(file, ts)
+}
+
+// standardHeaders are those whose names every unit has, though no GPU has the files.
+var standardHeaders = wordSet("<float.h> <limits.h> <math.h> <stdbool.h> <stddef.h> <stdint.h> <stdio.h>")
+
+func (ts tokens) dropStandardIncludes() {
+	const length = 7
+	for j := 0; j+length <= len(ts); j++ {
+		if ts[j].text != "#" || ts[j+1].text != "include" ||
+			!standardHeaders[strings.TrimSpace(ts[j+2:j+length].String())] {
+			continue
+		}
+		// A lone # is a directive that does nothing.
+		for k := j + 1; k < j+length; k++ {
+			ts[k].text, ts[k].kind = "", symbolToken
+		}
+	}
+}
+
+// toOpenCL respells what OpenCL C reads differently. There long long has 128 bits,
+// and a function has no static variables.
+func (s *source) toOpenCL() {
+	for _, ts := range s.texts() {
+		for j, t := range ts {
+			switch {
+			case t.text == "long" && ts.at(j+1) == "long":
+				ts[j].text = ""
+			case t.kind == literalToken && isDigit(t.text[0]):
+				ts[j].text = longSuffix.Replace(t.text)
+			}
+		}
+	}
+	s.body.dropStatic(0)
+	for _, prelude := range s.preludes {
+		prelude.dropStatic(1)
+	}
+}
+
+// dropStatic makes plain constants of the static ones in at least so many brackets.
+func (ts tokens) dropStatic(least int) {
+	depth := 0
+	for j, t := range ts {
+		depth += nesting(t.text)
+		if depth >= least && t.text == "static" && ts.at(j+1) == "const" {
+			ts[j].text = ""
+		}
+	}
+}
+
+var longSuffix = strings.NewReplacer("LL", "L", "ll", "l")
+
+// texts lists all the user's text.
+func (s *source) texts() []tokens {
+	texts := append([]tokens{s.body}, s.preludes...)
+	for _, d := range s.defines {
+		texts = append(texts, d.value)
+	}
+	return texts
+}
+
+// checkMembers refuses a half in a struct. It would be a float there, and padding
+// may make the struct's size right all the same.
+func (s *source) checkMembers() error {
+	for _, prelude := range s.preludes {
+		for _, d := range prelude.declarations() {
+			if d.at(0) != "struct" && d.at(0) != "union" && d.at(0) != "typedef" || d.functionName() != "" {
+				continue
+			}
+			for j, depth := 0, 0; j < len(d); j++ {
+				if depth += nesting(d[j].text); depth == 0 || !d.isName(j) || !d.isName(j+1) {
+					continue
+				}
+				if ctype, _, _ := s.parseType(d[j : j+1]); ctype == "half" {
+					return sourceError(preludeFile, d[j].line, "member %s is a half, which needs a buffer of its own", d.at(j+1))
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (s *source) addMacro(name string, value tokens) {

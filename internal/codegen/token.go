@@ -13,6 +13,8 @@ const (
 	wordToken tokenKind = iota + 1
 	literalToken
 	symbolToken
+	// A localToken is a word that hides a parameter.
+	localToken
 )
 
 // token is a C preprocessing token. Writing each token's space and text gives

@@ -14,6 +14,11 @@
 #define INT64_MIN (-INT64_MAX - 1)
 #define UINT64_MAX (~(uint64_t)0)
 #endif
+#ifndef UINT64_C
+#define UINT32_C(x) ((uint32_t)(x))
+#define INT64_C(x) ((int64_t)(x))
+#define UINT64_C(x) ((uint64_t)(x))
+#endif
 #define LLONG_MAX INT64_MAX
 #define LLONG_MIN INT64_MIN
 #define ULLONG_MAX UINT64_MAX
