@@ -72,7 +72,7 @@ func (e *emitter) needsHome(g *group) bool {
 }
 
 func (e *emitter) settle() {
-	if len(e.away) > 0 {
+	for len(e.away) > 0 {
 		e.generate(&group{why: "it stores the one-element results of the launches before it"})
 	}
 }

@@ -185,13 +185,17 @@ func Compatible(a, b *ir.ForKernel) bool {
 // load is how full a group is.
 type load struct{ cost, paramBytes, arrays, cells, reductions int }
 
+// pointerBytes is the room that an address takes among a kernel's arguments.
+func (p *planner) pointerBytes() int {
+	if p.Target.Language == ir.OpenCL {
+		return 16
+	}
+	return 8
+}
+
 // grown is what g would hold with s.
 func (p *planner) grown(g *group, s *step) load {
-	l := g.load
-	pointerBytes := 8
-	if p.Target.Language == ir.OpenCL {
-		pointerBytes = 16
-	}
+	l, pointerBytes := g.load, p.pointerBytes()
 	switch s.kind {
 	case codegen.FinishStep, codegen.SignalStep:
 		l.cost, l.paramBytes = l.cost+1, l.paramBytes+8

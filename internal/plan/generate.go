@@ -35,7 +35,11 @@ func (e *emitter) generate(g *group) {
 		gen.declare(g, &touches[i])
 	}
 	// A kernel of one block settles the other cells too, while it has room.
-	for gen.node.Op == nil && len(e.away) > 0 && (len(g.steps) == 0 || len(gen.kernel.Params) < maxAway) {
+	room := maxAway
+	if len(g.steps) == 0 {
+		room = max(room, e.MaxParamBytes/e.pointerBytes()-1)
+	}
+	for gen.node.Op == nil && len(e.away) > 0 && len(gen.kernel.Params) < room {
 		cell := e.away[0]
 		cell.write = false
 		gen.declare(g, &cell)

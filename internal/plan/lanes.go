@@ -29,13 +29,9 @@ func (p *planner) link(nodes []Node) {
 	for i := range nodes {
 		n := &nodes[i]
 		indices[n], deps = i, deps[:0]
-		for j := range n.touches {
-			t := &n.touches[j]
-			ts.of(t).Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[*Node]) {
-				deps = append(deps, Dep{indices[c.User], c.Reason(t.load), ir.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
-			})
-		}
-		ts.record(n.touches, func(int) *Node { return n })
+		ts.add(n.touches, func(*place) *Node { return n }, func(t *touch, c hazard.Conflict[*Node]) {
+			deps = append(deps, Dep{indices[c.User], c.Reason(t.load), ir.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
+		})
 
 		var known clock
 		for _, d := range deps {

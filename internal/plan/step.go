@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/kernflow/kernflow/internal/codegen"
 	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/ir"
@@ -89,22 +91,49 @@ func (p *planner) touch(v *ir.Value, access ir.Access, reach reach, ctype string
 }
 
 // trackers finds the conflicts in a sequence of touches.
-type trackers[T comparable] map[ir.BufferID]*hazard.Tracker[T]
+type trackers[T comparable] map[ir.BufferID]*tracker[T]
 
-func (ts trackers[T]) of(t *touch) *hazard.Tracker[T] {
-	tracker := ts[t.Buffer]
-	if tracker == nil {
-		tracker = new(hazard.Tracker[T])
-		ts[t.Buffer] = tracker
-	}
-	return tracker
+type tracker[T comparable] struct {
+	hazard.Tracker[T]
+	// end bounds the touches so far, and credit is how many conflicts they may yet have.
+	end    int64
+	credit int
 }
 
-// record notes all the touches of one user, whose conflicts have been found.
-func (ts trackers[T]) record(touches []touch, user func(int) T) {
+// Where steps write rows of a table and others read all of it, every pair conflicts.
+// So once a buffer's touches have had this many conflicts each, the next user counts
+// as writing the whole buffer, and stands in for all before it.
+const conflictsPerTouch = 32
+
+func (ts trackers[T]) of(t *touch) *tracker[T] {
+	tr := ts[t.Buffer]
+	if tr == nil {
+		tr = new(tracker[T])
+		ts[t.Buffer] = tr
+	}
+	return tr
+}
+
+// add visits the conflicts of one user's touches, and then records them.
+func (ts trackers[T]) add(touches []touch, user func(*place) T, visit func(*touch, hazard.Conflict[T])) {
+	own := len(touches)
+	for i := 0; i < len(touches); i++ {
+		t := &touches[i]
+		tr := ts.of(t)
+		if tr.credit < 0 && i < own {
+			whole := place{Range: ir.Range{Buffer: t.Buffer, Len: tr.end}}
+			touches, tr.credit = append(slices.Clip(touches), touch{whole, t.value, t.load, true}), 0
+		}
+		tr.end, tr.credit = max(tr.end, t.end()), tr.credit+conflictsPerTouch
+		tr.Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[T]) {
+			if visit(t, c); i < own {
+				tr.credit--
+			}
+		})
+	}
 	for i := range touches {
 		t := &touches[i]
-		ts.of(t).Record(t.Off, t.end(), t.write, user(i))
+		ts.of(t).Record(t.Off, t.end(), t.write, user(&t.place))
 	}
 }
 
@@ -117,12 +146,8 @@ func findDependences(steps []*step) {
 	ts := trackers[user]{}
 	for index, s := range steps {
 		s.index = index
-		for i := range s.touches {
-			t := &s.touches[i]
-			ts.of(t).Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[user]) {
-				s.after = append(s.after, dependence{c.User.step, t.reach == anywhere || t.place != *c.User.place})
-			})
-		}
-		ts.record(s.touches, func(i int) user { return user{s, &s.touches[i].place} })
+		ts.add(s.touches, func(at *place) user { return user{s, at} }, func(t *touch, c hazard.Conflict[user]) {
+			s.after = append(s.after, dependence{c.User.step, t.reach == anywhere || t.place != *c.User.place})
+		})
 	}
 }
