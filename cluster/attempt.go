@@ -24,8 +24,7 @@ const (
 	retryDelay = 250 * time.Millisecond
 )
 
-// take sees one delivery of a run through. If an answer to the hub is lost the run
-// is delivered again, so their errors need no handling.
+// take sees one delivery of a run through.
 func (s *slot) take(ctx context.Context, message jetstream.Msg, device kf.DeviceInfo) {
 	at, ok := parseSubject(message.Subject())
 	meta, err := message.Metadata()
@@ -38,21 +37,34 @@ func (s *slot) take(ctx context.Context, message jetstream.Msg, device kf.Device
 	ctx, stop := context.WithCancelCause(ctx)
 	var beating sync.WaitGroup
 	beating.Go(func() { s.beat(ctx, message, at, stop) })
-	err = s.settle(ctx, at, message.Data(), meta.NumDelivered, device)
-	cause := context.Cause(ctx)
-	stop(nil)
-	beating.Wait()
+	r, err := s.resultOf(ctx, at, message.Data(), meta.NumDelivered, device)
 	s.code.eachClaim(s.code.release)
+	// The device goes on to its next run while the hub syncs this one.
+	s.committing.Wait()
+	s.committing.Go(func() {
+		if r != nil {
+			err = s.client.commit(ctx, at, r)
+		}
+		cause := context.Cause(ctx)
+		stop(nil)
+		beating.Wait()
+		s.answer(message, at, err, cause)
+	})
+}
+
+// answer tells the hub what became of a delivery. If the answer is lost the run is
+// delivered again, so its error needs no handling.
+func (s *slot) answer(message jetstream.Msg, at address, err, stopped error) {
 	switch {
 	case err == nil:
 		_ = message.Ack()
 		s.client.hint(donePrefix+at.job, at.run)
-	case errors.Is(cause, ErrCancelled):
+	case errors.Is(stopped, ErrCancelled):
 		_ = message.Ack()
-	case cause != nil:
+	case stopped != nil:
 		_ = message.Nak()
 	default:
-		s.client.log.Warn("a run will be tried again", "submission", at.submission, "device", device.Spec, "cause", err)
+		s.client.log.Warn("a run will be tried again", "submission", at.submission, "cause", err)
 		_ = message.NakWithDelay(retryDelay)
 	}
 }
@@ -72,20 +84,20 @@ func (s *slot) beat(ctx context.Context, message jetstream.Msg, at address, stop
 	}
 }
 
-// settle returns nil once the run has a result.
-func (s *slot) settle(ctx context.Context, at address, data []byte, delivery uint64, device kf.DeviceInfo) error {
+// resultOf returns the result to commit, or nil if the run has one already.
+func (s *slot) resultOf(ctx context.Context, at address, data []byte, delivery uint64, device kf.DeviceInfo) (*result, error) {
 	// Even a result that this release cannot read ends the run.
 	if revision, err := s.client.get(ctx, s.client.results, at.resultKey(), new(struct{})); revision != 0 {
-		return nil
+		return nil, nil
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	r := &result{Host: s.host, Device: device.Name}
 	if delivery > maxDeliveries {
 		r.Error, r.Crashed = fmt.Sprintf("%d workers took this run, and none finished it", maxDeliveries), true
 	} else if err := s.attempt(ctx, data, device, r); err != nil {
 		if ctx.Err() != nil || delivery < maxFailures {
-			return err
+			return nil, err
 		}
 		r.Outputs, r.Error = nil, fmt.Sprintf("%v (on the last of %d attempts)", unprefixed{err}, delivery)
 	}
@@ -93,7 +105,7 @@ func (s *slot) settle(ctx context.Context, at address, data []byte, delivery uin
 		r.Error = fmt.Sprintf("%.8000s", r.Error)
 		s.client.log.Info("a run failed", "submission", at.submission, "device", device.Spec, "cause", r.Error)
 	}
-	return s.client.commit(ctx, at, r)
+	return r, nil
 }
 
 // attempt makes a run and fills in r. A fault of the job is r's Error, and any that

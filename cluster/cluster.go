@@ -46,6 +46,19 @@ type Client struct {
 	transfers chan struct{}
 	// warned is when trouble was last logged, in Unix seconds.
 	warned atomic.Int64
+	// line ends when the connection breaks, and is then replaced.
+	line atomic.Pointer[line]
+}
+
+// A line is one stretch of connection. No answer outlives it.
+type line struct {
+	up  context.Context
+	cut context.CancelFunc
+}
+
+func newLine() *line {
+	up, cut := context.WithCancel(context.Background())
+	return &line{up, cut}
 }
 
 // Option changes a [Client].
@@ -70,12 +83,14 @@ func Connect(ctx context.Context, url string, opts ...Option) (*Client, error) {
 	for _, opt := range opts {
 		opt(c)
 	}
+	c.line.Store(newLine())
 	c.conn, err = nats.Connect(t.servers, append(t.options,
 		nats.Name("kernflow"), nats.Timeout(attemptTime), nats.PingInterval(attemptTime), nats.MaxPingsOutstanding(3),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectJitter(100*time.Millisecond, 250*time.Millisecond),
 		// With no buffer, a request fails at once while the hub is away.
 		nats.ReconnectBufSize(-1),
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.line.Swap(newLine()).cut() }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.warn(err) }))...)
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: cannot connect to the hub at %s: %w", t.address, err)
@@ -110,12 +125,16 @@ func (c *Client) retry(ctx context.Context, attempt func(context.Context) error)
 func (c *Client) retryEach(ctx context.Context, limit time.Duration, attempt func(context.Context) error) error {
 	start := time.Now()
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
-		err := within(ctx, limit, attempt)
+		bounded, cancel := context.WithTimeout(ctx, limit)
+		detach := context.AfterFunc(c.line.Load().up, cancel)
+		err := attempt(bounded)
+		detach()
+		cancel()
 		if _, isFinal := errors.AsType[final](err); err == nil || isFinal {
 			return err
 		}
-		if c.conn.IsClosed() {
-			return fmt.Errorf("kernflow: %w", nats.ErrConnectionClosed)
+		if c.conn.IsClosed() || errors.Is(err, nats.ErrMaxPayload) {
+			return fmt.Errorf("kernflow: %w", err)
 		}
 		if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
 			// A server that restarts loses the stream that is kept in memory.

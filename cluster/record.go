@@ -58,8 +58,11 @@ func digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// identify returns 128 bits that stand for values.
-func identify(values ...any) string { return digest(encode(values))[:32] }
+// identify returns 128 bits that stand for values, in every release.
+func identify(values ...any) string {
+	data, _ := json.Marshal(values) // They are plain data.
+	return digest(data)[:32]
+}
 
 // A file is named by its contents.
 type file struct {

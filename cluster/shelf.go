@@ -41,7 +41,10 @@ func openShelf(c *Client, dir string) (*shelf, error) {
 
 // prepare fetches what a task needs.
 func (s *shelf) prepare(ctx context.Context, t *task) (runner.Order, error) {
-	order := runner.Order{Values: t.Values, Inputs: map[string]runner.File{}, Search: t.Search, Candidate: t.Candidate, MaxOutputBytes: MaxFileBytes}
+	order := runner.Order{
+		Values: t.Values, Inputs: map[string]runner.File{}, Search: t.Search, Candidate: t.Candidate,
+		InlineBytes: inlineBytes, MaxOutputBytes: MaxFileBytes,
+	}
 	if id := identify(t.Job); s.job == nil || s.job.ID != id {
 		var data bytes.Buffer
 		var b bundle
@@ -89,35 +92,33 @@ func (s *shelf) remove(name string) {
 	delete(s.sizes, name)
 }
 
-// send moves a run's outputs from the folder into its result, or to the hub.
-func (s *shelf) send(ctx context.Context, outputs []runner.File) ([]file, error) {
-	files, room := make([]file, len(outputs)), int64(inlineBytes)
+// send moves the outputs that are in the folder to the hub, and describes them all.
+func (s *shelf) send(ctx context.Context, outputs []runner.File) (files []file, err error) {
+	files = make([]file, len(outputs))
 	for i, output := range outputs {
-		name := filepath.Base(output.Path)
-		defer s.remove(name)
-		f, err := describeIn(s.root, name)
-		if err != nil {
-			return nil, err
-		}
-		if f.Name = output.Name; f.Size <= room {
-			room -= f.Size
-			f.Data, err = s.root.ReadFile(name)
+		if output.Path == "" {
+			files[i], err = describe(output.Name, bytes.NewReader(output.Data), int64(len(output.Data)))
 		} else {
-			err = s.upload(ctx, f, name)
+			files[i], err = s.upload(ctx, filepath.Base(output.Path))
 		}
 		if err != nil {
 			return nil, err
 		}
-		files[i] = f
+		files[i].Name, files[i].Data = output.Name, output.Data
 	}
 	return files, nil
 }
 
-func (s *shelf) upload(ctx context.Context, f file, name string) error {
+func (s *shelf) upload(ctx context.Context, name string) (file, error) {
+	defer s.remove(name)
+	f, err := describeIn(s.root, name)
+	if err != nil {
+		return f, err
+	}
 	r, err := s.root.Open(name)
 	if err != nil {
-		return err
+		return f, err
 	}
 	defer r.Close()
-	return s.client.upload(ctx, f, r)
+	return f, s.client.upload(ctx, f, r)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,10 @@ import (
 // announces: those of a worker that died.
 const pollTime = time.Second
 
+// secondLook follows a hint that led to nothing, as a queue learns of a run a moment
+// after its stream has stored it.
+const secondLook = 25 * time.Millisecond
+
 // A slot makes one run at a time on one piece of hardware. It asks for a run only
 // when it is free, so none waits behind a busy device while another is idle.
 type slot struct {
@@ -31,6 +36,8 @@ type slot struct {
 	shelf   *shelf
 	// process is nil until it is started, and after a run that may have harmed it.
 	process *runner.Process
+	// committing stores the result of the last run.
+	committing sync.WaitGroup
 
 	running atomic.Pointer[activity]
 	broken  atomic.Bool
@@ -68,6 +75,7 @@ func (s *slot) work(ctx context.Context) error {
 	}
 	defer s.shelf.root.Close()
 	defer s.stopProcess()
+	defer s.committing.Wait()
 	wake := make(chan struct{}, 1)
 	hints, err := s.client.conn.Subscribe(wakeSubject, func(*nats.Msg) { offer(wake, struct{}{}) })
 	if err != nil {
@@ -75,14 +83,21 @@ func (s *slot) work(ctx context.Context) error {
 	}
 	defer hints.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
 	known := map[string]*source{}
-	for s.startProcess(ctx) {
+	for pause := pollTime; s.startProcess(ctx); {
 		_ = os.Chtimes(dir, time.Now(), time.Now()) // Cleaners of temporary files then spare it.
 		sources, err := s.findSources(ctx, known)
 		if err != nil {
 			return err
 		}
-		if s.drain(ctx, sources) {
-			sleepUnless(ctx, pollTime, wake)
+		if !s.drain(ctx, sources) {
+			continue
+		}
+		select {
+		case <-wake:
+			pause = secondLook
+		case <-time.After(pause):
+			pause = pollTime
+		case <-ctx.Done():
 		}
 	}
 	return nil

@@ -37,19 +37,24 @@ type Job struct {
 	Sources  map[string][]byte
 }
 
-// File is a file by the Name that a job knows, and its Path on this machine.
-type File struct{ Name, Path string }
+// File is a file by the Name that a job knows, with its Path on this machine or else
+// its Data.
+type File struct {
+	Name, Path string
+	Data       []byte
+}
 
 // Order asks for a run or, if it has a Search, for a trial of Candidate.
 type Order struct {
 	Device string
 	// Job reaches the child as nil if it is that of the last order.
-	Job            *Job
-	Values         map[string]string
-	Inputs         map[string]File
-	Search         string
-	Candidate      map[string]string
-	MaxOutputBytes int64
+	Job       *Job
+	Values    map[string]string
+	Inputs    map[string]File
+	Search    string
+	Candidate map[string]string
+	// InlineBytes limits all outputs that come as Data, and MaxOutputBytes each output.
+	InlineBytes, MaxOutputBytes int64
 }
 
 // Outcome answers an Order with Outputs, a Trial in JSON, or an Error.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -124,21 +123,8 @@ func (r *Runner) do(ctx context.Context, order Order, outcome *Outcome) error {
 	if order.Search != "" {
 		return r.try(ctx, j, d, order, outcome)
 	}
-	var files []*os.File
-	err = j.RunTo(ctx, d, func(name string) (io.Writer, error) {
-		f, err := os.Create(filepath.Join(r.dir, fmt.Sprint("output-", len(files))))
-		if err != nil {
-			return nil, err
-		}
-		files, outcome.Outputs = append(files, f), append(outcome.Outputs, File{name, f.Name()})
-		return &limited{f, order.MaxOutputBytes}, nil
-	})
-	for _, f := range files {
-		err = cmp.Or(err, f.Close())
-	}
-	if errors.Is(err, errTooLarge) {
-		return fmt.Errorf("%w, which is %d MiB", err, order.MaxOutputBytes>>20)
-	}
+	o := &outputs{dir: r.dir, room: order.InlineBytes, limit: order.MaxOutputBytes}
+	outcome.Outputs, err = o.close(j.RunTo(ctx, d, o.create))
 	return err
 }
 
@@ -190,19 +176,4 @@ func (r *Runner) closeBench() {
 		r.bench.Close()
 		r.bench, r.search = nil, ""
 	}
-}
-
-var errTooLarge = errors.New("it is larger than a cluster's limit for one file")
-
-// limited refuses to write more than room.
-type limited struct {
-	w    io.Writer
-	room int64
-}
-
-func (l *limited) Write(p []byte) (int, error) {
-	if l.room -= int64(len(p)); l.room < 0 {
-		return 0, errTooLarge
-	}
-	return l.w.Write(p)
 }
