@@ -98,6 +98,7 @@ func start(t testing.TB, role string, env ...string) *process {
 	t.Cleanup(func() {
 		p.in.Close()
 		_ = p.Wait()
+		log.check(t)
 		for line := range strings.Lines(log.String()) {
 			if t.Failed() && !strings.Contains(line, `INFO msg="session`) {
 				t.Log(role, strings.TrimSpace(line))
@@ -128,6 +129,13 @@ func (b *logBuffer) String() string {
 	return b.text.String()
 }
 
+// check looks for faults of workers, which no client need have noticed.
+func (b *logBuffer) check(t testing.TB) {
+	if log := b.String(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
+		t.Error("a worker has raced or panicked")
+	}
+}
+
 // A server runs in the test's own process. Its workers never do.
 type server struct {
 	*remote.Server
@@ -143,6 +151,7 @@ func serveOn(t testing.TB, listener net.Listener, config remote.ServerConfig) se
 	go func() { ended <- s.Serve() }()
 	t.Cleanup(func() {
 		s.Close()
+		log.check(t)
 		if err := <-ended; err != nil || t.Failed() {
 			t.Errorf("the server ended with %v, and logged:\n%s", err, log)
 		}

@@ -54,7 +54,7 @@ func WithToken(token string) Option { return func(o *options) { o.token = token 
 func WithRootCAs(roots *x509.CertPool) Option { return func(o *options) { o.roots = roots } }
 
 // WithDeviceOptions passes on options of [kf.Open], such as [kf.WithChecks] and
-// [kf.WithPasses]. [kf.WithCacheDir] has no effect: the server keeps the cache.
+// [kf.WithPasses]. Those for caches have no effect, as the server compiles.
 func WithDeviceOptions(opts ...kf.Option) Option {
 	return func(o *options) { o.device = append(o.device, opts...) }
 }

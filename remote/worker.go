@@ -14,15 +14,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/engine"
 	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/local"
 	"github.com/kernflow/kernflow/internal/wire"
 	"github.com/kernflow/kernflow/internal/worker"
 )
 
-// TokenVariable is where "kernflow serve" looks for a token, and URLVariable where
-// commands and examples look for servers' URLs, with spaces between them. Workers
-// inherit neither.
-const TokenVariable, URLVariable = "KERNFLOW_TOKEN", "KERNFLOW_REMOTE"
+// The environment variables for secrets. Workers inherit neither.
+const (
+	// TokenVariable is where "kernflow serve" looks for a token.
+	TokenVariable = "KERNFLOW_TOKEN"
+	// URLVariable is where the command looks for servers' URLs, with spaces between them.
+	URLVariable = "KERNFLOW_REMOTE"
+)
 
 var askedIfWorker atomic.Bool
 
@@ -40,8 +46,15 @@ func IsWorker() bool {
 
 // RunWorker serves one client, and returns the status that the process must then
 // exit with: a kernel may still be running. The server logs the cause of a failure.
-func RunWorker() int {
-	if err := worker.Run(os.Getenv(link.ControlVariable)); err != nil {
+//
+// Of the options, [kf.WithCacheDir] and [kf.WithSharedCache] count. The others are
+// for the client to choose.
+func RunWorker(opts ...kf.Option) int {
+	var cfg engine.Config
+	for _, opt := range opts {
+		opt(&cfg)
+	}
+	if err := worker.Run(os.Getenv(link.ControlVariable), local.Config{CacheDir: cfg.CacheDir, Shared: cfg.Shared}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}

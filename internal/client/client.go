@@ -102,7 +102,7 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 	x.out.init(x.alive)
 	x.running.Go(func() { x.out.send(x.stream) })
 	x.running.Go(func() {
-		x.lose(x.receive())
+		_ = x.lose(x.receive())
 		x.conn.Close()
 	})
 	return x, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -24,7 +25,7 @@ const (
 // already has. Its zero value is ready, for one goroutine at a time.
 //
 // The methods that return part of a command may first add commands of their own.
-// Their result must be given to Add before the next call of Trim.
+// Their result must be given to Add before the next call of Trim or Submit.
 type Encoder struct {
 	// Batch holds the commands that have not been taken.
 	Batch Batch
@@ -35,6 +36,9 @@ type Encoder struct {
 
 	graphs    map[*ir.Graph]*sentGraph
 	lastGraph uint64
+
+	// direct is used again for each op that stands alone.
+	direct Op
 }
 
 type kernelName struct {
@@ -130,9 +134,8 @@ func (e *Encoder) Submit(queue uint64, w *executor.Work) (*Submit, error) {
 	m := &Submit{Queue: queue, Timing: uint32(w.Timing)}
 	switch t := w.Transfer; {
 	case w.Op != nil:
-		op, err := e.op(w.Op, 0)
-		m.Work = &Submit_Op{op}
-		return m, err
+		m.Work = &Submit_Op{&e.direct}
+		return m, e.op(&e.direct, w.Op, 0)
 	case w.Graph != nil:
 		launch, err := e.Launch(w.Graph, w.Bindings)
 		m.Work = &Submit_Launch{launch}
@@ -145,8 +148,8 @@ func (e *Encoder) Submit(queue uint64, w *executor.Work) (*Submit, error) {
 	return m, nil
 }
 
-func (e *Encoder) op(op *ir.Op, depth int) (m *Op, err error) {
-	m = &Op{Kind: uint32(op.Kind), Group: []byte(op.Group)}
+func (e *Encoder) op(m *Op, op *ir.Op, depth int) (err error) {
+	m.Kind, m.Group, m.Shape, m.Kernel = uint32(op.Kind), append(m.Group[:0], op.Group...), nil, 0
 	if op.Shape != (ir.Shape{}) {
 		m.Shape = newShape(op.Shape)
 	}
@@ -159,30 +162,34 @@ func (e *Encoder) op(op *ir.Op, depth int) (m *Op, err error) {
 		m.Kernel, err = e.Kernel(op.Kernel)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var errs [4]error
-	m.Args, errs[0] = newValues(op.Args)
-	m.Uses, errs[1] = newValues(op.Uses)
+	m.Args, errs[0] = setValues(m.Args, op.Args)
+	m.Uses, errs[1] = setValues(m.Uses, op.Uses)
 	m.Body, errs[2] = e.ops(op.Body, depth+1)
 	m.Otherwise, errs[3] = e.ops(op.Else, depth+1)
-	return m, cmp.Or(errs[:]...)
+	return cmp.Or(errs[:]...)
 }
 
-func (e *Encoder) ops(ops []ir.Op, depth int) (list []*Op, err error) {
-	list = make([]*Op, len(ops))
+func (e *Encoder) ops(ops []ir.Op, depth int) ([]*Op, error) {
+	list := make([]*Op, len(ops))
 	for i := range ops {
-		if list[i], err = e.op(&ops[i], depth); err != nil {
+		list[i] = new(Op)
+		if err := e.op(list[i], &ops[i], depth); err != nil {
 			return nil, err
 		}
 	}
 	return list, nil
 }
 
-func newValues(values []ir.Value) ([]*Value, error) {
-	list, all := make([]*Value, len(values)), make([]Value, len(values))
+// setValues encodes values in list, whose messages it uses again.
+func setValues(list []*Value, values []ir.Value) ([]*Value, error) {
+	list = slices.Grow(list[:0], len(values))[:len(values)]
 	for i := range values {
-		list[i] = &all[i]
+		if list[i] == nil {
+			list[i] = new(Value)
+		}
 		if err := list[i].set(&values[i]); err != nil {
 			return nil, err
 		}
@@ -255,7 +262,7 @@ func (e *Encoder) graph(g *ir.Graph, b *ir.Bindings) (*sentGraph, error) {
 	if m.Ops, err = e.ops(g.Ops, 0); err != nil {
 		return nil, err
 	}
-	if m.Values, err = newValues(b.Values); err != nil {
+	if m.Values, err = setValues(nil, b.Values); err != nil {
 		return nil, err
 	}
 	if err := e.Add(&Command{Kind: &Command_Graph{m}}); err != nil {

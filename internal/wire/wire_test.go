@@ -77,7 +77,8 @@ func TestErrorsKeepTheirTypes(t *testing.T) {
 	original := fmt.Errorf("caf\xe9: %w", errors.Join(compile, argument, bounds))
 	err := sent(NewError(original)).Err()
 	same(t, err.Error(), original.Error())
-	same(t, err.(*farError).causes, []error{compile, argument, bounds})
+	far, _ := errors.AsType[*farError](err)
+	same(t, far.causes, []error{compile, argument, bounds})
 	for _, sentinel := range sentinels {
 		err := sent(NewError(fmt.Errorf("%w: here", sentinel))).Err()
 		for _, other := range sentinels {
@@ -88,9 +89,9 @@ func TestErrorsKeepTheirTypes(t *testing.T) {
 
 func TestTablesStayBounded(t *testing.T) {
 	var e Encoder
-	d, body := NewDecoder(2*maxTableBytes), strings.Repeat(" ", 1<<20)
-	for i := range 3 * maxTableBytes >> 20 {
-		p := &ir.Program{Language: ir.CUDA, Name: "a.cu", Source: fmt.Sprint("// \xe9", i%40, body)}
+	d, body := NewDecoder(maxTableBytes+2<<20), strings.Repeat(" ", 1<<20)
+	for i := range maxTableBytes>>20 + 8 {
+		p := &ir.Program{Language: ir.CUDA, Name: "a.cu", Source: fmt.Sprint("// \xe9", i%36, body)}
 		must(0, e.Trim())
 		index := must(e.Kernel(&ir.Kernel{Program: p, Name: "k"}))
 		for rest := e.Batch; len(rest) > 0; {

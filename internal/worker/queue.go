@@ -15,6 +15,8 @@ const (
 	maxUnmarked = 1 << 14
 	// A queue stops when this many of its fences have not passed.
 	maxFences = 256
+	// Up to this many ops that are waiting go to the executor as one burst.
+	maxBurst = 64
 )
 
 // A queue has three goroutines: the session's reader fills inbox, feed gives that
@@ -131,9 +133,27 @@ func (q *queue) close(closed func(error)) {
 
 func (q *queue) feed() {
 	defer close(q.fences)
+	burst := make([]*job, 0, maxBurst)
 	for s := range q.inbox {
-		s.take(q)
+		if j, ok := s.(*job); ok && j.isPlainOp() {
+			if burst, s = append(burst, j), nil; len(q.inbox) > 0 && len(burst) < maxBurst && !j.Blocks {
+				continue
+			}
+		}
+		for i, j := range burst {
+			j.Ahead = len(burst) - 1 - i
+			j.take(q)
+		}
+		clear(burst)
+		if burst = burst[:0]; s != nil {
+			s.take(q)
+		}
 	}
+}
+
+// isPlainOp reports whether j is an untimed op that can be submitted at once.
+func (j *job) isPlainOp() bool {
+	return j.prepared == nil && j.Err == nil && j.Op != nil && j.Timing == executor.Untimed
 }
 
 func (j *job) take(q *queue) {

@@ -93,8 +93,8 @@ func (c *script) launch(values []ir.Value, ops ...ir.Op) *script {
 	return c.submit(1, executor.Work{Graph: &ir.Graph{Ops: ops, Passes: ir.AllPasses}, Bindings: &ir.Bindings{Values: values}})
 }
 
-func (c *script) call(call *wire.Call) *script {
-	return c.add(&wire.Command{Kind: &wire.Command_Call{Call: call}})
+func (c *script) call(call *wire.Call) {
+	c.add(&wire.Command{Kind: &wire.Command_Call{Call: call}})
 }
 
 func mark(queue uint64) *wire.Command { return &wire.Command{Kind: &wire.Command_Mark{Mark: queue}} }
@@ -191,6 +191,49 @@ func TestMemoryOutlivesEarlierWork(t *testing.T) {
 	ok(c.do(op).do(op).add(free(1), free(2), mark(1)).play(paperSession(p)))
 	if c.results != nil || p.launches != 2 {
 		t.Errorf("there were %d launches, with errors %v", p.launches, c.results)
+	}
+}
+
+// promises checks that each op is followed by as many as it says.
+type promises struct {
+	executor.Queue
+	t             *testing.T
+	owed, longest int
+}
+
+func (p *promises) Submit(w *executor.Work) error {
+	if p.owed > 0 && (w.Op == nil || w.Timing != executor.Untimed || w.Ahead != p.owed-1) {
+		p.t.Errorf("%d ops were promised, and then came %+v", p.owed, w)
+	}
+	p.owed, p.longest = w.Ahead, max(p.longest, w.Ahead)
+	return p.Queue.Submit(w)
+}
+
+func (p *promises) Mark() (executor.Fence, error) {
+	if p.owed > 0 {
+		p.t.Errorf("%d ops were promised, and then came a mark", p.owed)
+	}
+	return p.Queue.Mark()
+}
+
+func TestBurstsKeepTheirPromise(t *testing.T) {
+	p, op := &paper{gate: make(chan struct{})}, each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
+	s, c := paperSession(p), &script{beforeEnd: func() { close(p.gate) }}
+	must(s.x.Prepare(&executor.Work{Op: &op}, true))
+	watched := &promises{Queue: s.queues[1].device, t: t}
+	s.queues[1].device = watched
+	for _, interrupt := range []func(){
+		func() { c.add(mark(1)) },
+		func() { c.do(fill(ints(99, 0, 1), seven)) },
+		func() { c.submit(1, executor.Work{Timing: executor.TimeWhole}) },
+	} {
+		for range 100 {
+			c.do(op)
+		}
+		interrupt()
+	}
+	if ok(c.play(s)); watched.longest != maxBurst-1 || p.launches != 300 {
+		t.Errorf("%d ops ran, and the longest promise was %d", p.launches, watched.longest)
 	}
 }
 

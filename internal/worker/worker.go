@@ -17,6 +17,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -37,11 +38,15 @@ const (
 	maxConnections = 64 * link.Lanes
 	// A client has this long to connect to its worker.
 	attachTime = 3 * link.Patience
+	// A worker keeps so little that it would collect garbage every thousand ops. It
+	// holds this many bytes, which it never touches, to make that rarer.
+	ballastBytes = 16 << 20
 )
 
 // Run serves one client, and returns when the client or the server has gone. A
-// kernel may still be running then, so the process must exit.
-func Run(controlPath string) error {
+// kernel may still be running then, so the process must exit. caches says where
+// compiled kernels are kept.
+func Run(controlPath string, caches local.Config) error {
 	// A service manager signals every process of a service. Draining is for the server.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
 	control, err := link.Join(controlPath)
@@ -57,7 +62,7 @@ func Run(controlPath string) error {
 	if start.Open == nil {
 		return control.Send(&wire.Report{List: listDevices(start)})
 	}
-	w, opened, err := open(control, start)
+	w, opened, err := open(control, start, caches)
 	if err != nil {
 		return control.Send(&wire.Report{Session: &wire.Session{Error: wire.NewError(err)}})
 	}
@@ -90,12 +95,13 @@ type worker struct {
 	ended chan error
 }
 
-func open(control *link.Control, start *wire.Start) (*worker, *wire.Session, error) {
+func open(control *link.Control, start *wire.Start, config local.Config) (*worker, *wire.Session, error) {
 	certificate, err := link.NewCertificate()
 	if err != nil {
 		return nil, nil, err
 	}
-	x, err := local.Open(string(start.Open.Spec), local.Config{Checks: start.Open.Checks})
+	config.Checks = start.Open.Checks
+	x, err := local.Open(string(start.Open.Spec), config)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -118,6 +124,8 @@ func (w *worker) end(reason error) {
 }
 
 func (w *worker) serve() error {
+	ballast := make([]byte, ballastBytes)
+	defer runtime.KeepAlive(ballast)
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(wire.Codec()), grpc.MaxRecvMsgSize(wire.MaxMessageBytes), grpc.MaxConcurrentStreams(4),
 		grpc.StaticStreamWindowSize(wire.WindowBytes), grpc.StaticConnWindowSize(wire.WindowBytes),
