@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,7 +171,12 @@ func originOf(id Identity, p *ir.Program, kernels []string) cache.Origin {
 			inputs["debug"] = "on"
 		}
 	}
-	return cache.Origin{Name: p.Name, Compiler: id.Name, Target: id.Target, Inputs: inputs}
+	name := p.Name
+	// A back end's additions to a user's file are not a new version of it.
+	if p.Generated && strings.EqualFold(path.Ext(name), extensions[ir.OpenCL]) {
+		name += " (extended)"
+	}
+	return cache.Origin{Name: name, Compiler: id.Name, Target: id.Target, Inputs: inputs}
 }
 
 func digest(text string) string {

@@ -50,6 +50,13 @@ func hits(t *testing.T, c Compiler, s Store, p *ir.Program, kernels ...string) b
 	return diskHits == 1
 }
 
+func TestAnExtendedProgramHasANameOfItsOwn(t *testing.T) {
+	own := originOf(Identity{}, &ir.Program{Name: "m.cl"}, nil)
+	if extended := originOf(Identity{}, &ir.Program{Name: "m.cl", Generated: true}, nil); own.Name != "m.cl" || extended.Name == own.Name {
+		t.Errorf("the entries are named %q and %q", own.Name, extended.Name)
+	}
+}
+
 func TestEveryInputIsInTheKey(t *testing.T) {
 	id := Identity{"NVRTC 13.0", "libnvrtc.so.13.0.88", "sm_90"}
 	load := func(main, deep string, settings ...ir.Setting) *ir.Program {

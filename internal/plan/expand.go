@@ -14,9 +14,7 @@ func (p *planner) expandGraph(ops []ir.Op) []*step {
 		for _, temp := range starts[i] {
 			p.scratch.acquire(temp, p.has(ir.PassScratch))
 			if !p.overwrites(&ops[i], temp.Buffer) {
-				first := len(steps)
-				steps = p.expandOp(steps, zeroing(temp), guard{})
-				steps[first].hidden = true
+				steps = p.expandZeroing(steps, p.scratch.temps[temp.Buffer])
 			}
 		}
 		steps = p.expandOp(steps, &ops[i], guard{})
@@ -27,12 +25,21 @@ func (p *planner) expandGraph(ops []ir.Op) []*step {
 	return steps
 }
 
-func zeroing(temp *ir.Value) *ir.Op {
-	zero := ir.Value{Kind: ir.NumberValue, Type: temp.Type}
-	if temp.Type.Class == ir.Struct {
-		zero.Kind, zero.Data = ir.StructValue, string(make([]byte, temp.Type.Size))
+// A zero is passed as an argument, so larger elements are zeroed as bytes.
+const maxZeroBytes = 256
+
+func (p *planner) expandZeroing(steps []*step, memory *ir.Value) []*step {
+	if memory.Type.Size > maxZeroBytes {
+		memory = bytesAt(memory.Range)
 	}
-	return &ir.Op{Kind: ir.FillOp, Args: []ir.Value{*temp, zero}}
+	zero := ir.Value{Kind: ir.NumberValue, Type: memory.Type}
+	if memory.Type.Class == ir.Struct {
+		zero.Kind, zero.Data = ir.StructValue, string(make([]byte, memory.Type.Size))
+	}
+	op := &ir.Op{Kind: ir.FillOp, Args: []ir.Value{*memory, zero}}
+	steps = p.expandFor(steps, op, codegen.Fill(memory.Type), []*ir.Value{memory, &zero}, guard{})
+	steps[len(steps)-1].hidden = true
+	return steps
 }
 
 func (p *planner) expand(steps []*step, ops []ir.Op, g guard) []*step {

@@ -139,9 +139,10 @@ func accesses(n *Node, b *ir.Bindings) (list []access) {
 		list = append(list, access{n.Condition.Range, false}, access{handle(n.ID), false})
 	}
 	for j, a := range n.Args {
-		if a.Kind == HandleArg {
+		switch a.Kind {
+		case HandleArg:
 			list = append(list, access{handle(a.Index), true})
-		} else if a.Kind == AddressArg {
+		case AddressArg:
 			r := b.Value(a.Value).Range
 			if n.Kernel != nil && slices.ContainsFunc(n.Kernel.Cells, func(c codegen.Cell) bool { return c.Load == j || c.Store == j }) {
 				r.Len = int64(b.Value(a.Value).Type.Size)
@@ -212,5 +213,15 @@ func TestArgumentsFit(t *testing.T) {
 				t.Errorf("%d cells: node %d takes %d bytes", first, n.ID, bytes)
 			}
 		})
+	}
+}
+
+func TestLargeStructsAreZeroedWithNoArgumentOfTheirSize(t *testing.T) {
+	tile := ir.Type{Class: ir.Struct, Size: 8192}
+	op := ir.Op{Kind: ir.CopyOp, Args: []ir.Value{memory(1, tile, 2), memory(ir.TempBuffer(0), tile, 2)}}
+	zero := Build([]ir.Op{op}, nil, gpu).Nodes[0]
+	tooLarge := slices.ContainsFunc(zero.Args, func(a Arg) bool { return int(a.Type.Size) > gpu.MaxParamBytes })
+	if bytes := zero.Op.Points(nil).Count() * int64(zero.Kernel.Arrays[0].Type.Size); tooLarge || bytes != 2*8192 {
+		t.Errorf("the first kernel zeroes %d bytes and takes %v", bytes, zero.Args)
 	}
 }
