@@ -148,7 +148,7 @@ func (c *serveCmd) checkURLFile() error {
 	return nil
 }
 
-func serveMetrics(address string, server *remote.Server, log *slog.Logger) (stop func() error, err error) {
+func serveMetrics(address string, server *remote.Server, log *slog.Logger) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
@@ -162,7 +162,7 @@ func serveMetrics(address string, server *remote.Server, log *slog.Logger) (stop
 		}
 	}()
 	log.Info("metrics", "url", "http://"+listener.Addr().String()+"/metrics")
-	return metrics.Close, nil
+	return func() { _ = metrics.Close() }, nil
 }
 
 type workerCmd struct{}
