@@ -16,26 +16,29 @@ type Cache struct{ store *cache.Store }
 // CacheEntry describes one compiled program in a [Cache].
 type CacheEntry struct {
 	// Key is the hash of all inputs, in hexadecimal.
-	Key string
+	Key string `json:"key"`
 	// Name is the program's, and Compiler a name and version.
-	Name, Compiler, Target string
-	Bytes                  int64
+	Name     string `json:"name"`
+	Compiler string `json:"compiler"`
+	Target   string `json:"target"`
+	Bytes    int64  `json:"bytes"`
 	// Used is exact to a minute.
-	Made, Used time.Time
+	Made time.Time `json:"made"`
+	Used time.Time `json:"used"`
 	// Inputs holds what Key covers, under names such as "compiler", "header a.h"
 	// and "define N". A long text appears as a digest.
-	Inputs map[string]string
+	Inputs map[string]string `json:"inputs"`
 	// Damaged marks an entry that will not be used. It has only Key, Bytes and Used.
-	Damaged bool
+	Damaged bool `json:"damaged"`
 }
 
 // CacheMiss says why an entry had to be compiled.
 type CacheMiss struct {
-	Entry CacheEntry
+	Entry CacheEntry `json:"entry"`
 	// Nearest is the earlier entry of the same name that differs in the fewest
 	// inputs, which Changes lists. It is nil if the cache has none.
-	Nearest *CacheEntry
-	Changes []CacheChange
+	Nearest *CacheEntry   `json:"nearest"`
+	Changes []CacheChange `json:"changes"`
 }
 
 // CacheChange is an input that differs between two entries: its name in Input,

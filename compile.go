@@ -28,32 +28,37 @@ type Binary struct {
 // Signature describes a compiled kernel.
 type Signature struct {
 	// Name is what [Program.Kernel] takes; Symbol is the name in the code.
-	Name, Symbol string
-	Params       []Param
+	Name   string  `json:"name"`
+	Symbol string  `json:"symbol"`
+	Params []Param `json:"params"`
 	// Registers is per thread. SharedBytes is per block, less any dynamic shared
 	// memory.
-	Registers, SharedBytes int
+	Registers   int `json:"registers"`
+	SharedBytes int `json:"shared_bytes"`
 }
 
 // Param describes a parameter of a kernel.
 type Param struct {
 	// Name is empty if the source does not show it plainly.
-	Name string
+	Name string `json:"name"`
 	// Pointer marks a parameter that takes memory, and Const one that only reads it.
-	Pointer, Const bool
+	Pointer bool `json:"pointer"`
+	Const   bool `json:"const"`
 	// CType, Type and Size describe the value, or a pointer's elements: as the
 	// source spells it, as Go does ("float32", "12-byte struct"), and in bytes.
-	CType, Type string
-	Size        int
+	CType string `json:"ctype"`
+	Type  string `json:"type"`
+	Size  int    `json:"size"`
 }
 
 // GlobalInfo describes a variable of a program.
 type GlobalInfo struct {
 	// Name is what [Global] takes; Symbol is the name in the code.
-	Name, Symbol string
-	Bytes        int64
+	Name   string `json:"name"`
+	Symbol string `json:"symbol"`
+	Bytes  int64  `json:"bytes"`
 	// Const marks a variable that kernels cannot write.
-	Const bool
+	Const bool `json:"const"`
 }
 
 // String returns the signature in C: "scale(float a, const float* x)".

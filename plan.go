@@ -9,42 +9,44 @@ import (
 
 // Plan is how a device runs a graph.
 type Plan struct {
-	Launches []Launch
-	Edges    []Edge
+	Launches []Launch `json:"launches"`
+	Edges    []Edge   `json:"edges"`
 	// Notes says what the optimiser did beyond single launches.
-	Notes []string
+	Notes []string `json:"notes"`
 	// ScratchBytes is the memory that temporaries and reductions take.
-	ScratchBytes int64
+	ScratchBytes int64 `json:"scratch_bytes"`
 }
 
 // Launch is one node of a [Plan].
 type Launch struct {
 	// Kind is "kernel", "capture", "repeat", "while", "if", "copy", "fill", "upload",
 	// "download", "host", "record" or "await".
-	Kind string
+	Kind string `json:"kind"`
 	// Steps names the steps that it runs, in order. A kernel with none does the
 	// bookkeeping of loops and one-element results.
-	Steps []string
+	Steps []string `json:"steps"`
 	// Parent is the index of the loop or branch that it is in, or -1.
-	Parent int
+	Parent int `json:"parent"`
 	// Lane numbers the chains of launches that run side by side.
-	Lane int
+	Lane int `json:"lane"`
 	// Note says why it is apart from the launch before it.
-	Note string
+	Note string `json:"note"`
 }
 
 // Edge says that one launch waits for another. An edge that others imply is left out.
 type Edge struct {
 	// From and To are indices of Launches.
-	From, To int
+	From int `json:"from"`
+	To   int `json:"to"`
 	// Reason is "read after write", "write after read", "write after write",
 	// "barrier", or "lane" for an edge that only bounds the number of lanes.
-	Reason string
+	Reason string `json:"reason"`
 	// Memory names the memory that causes the edge, and Off and Len its bytes.
-	Memory   string
-	Off, Len int64
+	Memory string `json:"memory"`
+	Off    int64  `json:"off"`
+	Len    int64  `json:"len"`
 	// Early says that the second kernel starts while the first ends.
-	Early bool
+	Early bool `json:"early"`
 }
 
 func newPlan(e *work.Explanation) *Plan {

@@ -31,8 +31,8 @@ type Entry struct {
 
 // Removed counts the entries that were removed, and their bytes.
 type Removed struct {
-	Entries int
-	Bytes   int64
+	Entries int   `json:"entries"`
+	Bytes   int64 `json:"bytes"`
 }
 
 // List returns the entries, most recently used first.

@@ -7,7 +7,11 @@ import (
 
 // Change is an input in which two entries differ. Old or New is empty for an
 // entry that lacks the input.
-type Change struct{ Input, Old, New string }
+type Change struct {
+	Input string `json:"input"`
+	Old   string `json:"old"`
+	New   string `json:"new"`
+}
 
 // Changes lists, by name, the inputs that differ between two entries.
 func Changes(old, changed Origin) []Change {

@@ -18,11 +18,12 @@ var (
 // Diagnostic is one message of a compiler.
 type Diagnostic struct {
 	// File and Line are the user's own. Line and Column are 0 when not known.
-	File         string
-	Line, Column int
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Column int    `json:"column"`
 	// Severity is "error" or "warning".
-	Severity string
-	Message  string
+	Severity string `json:"severity"`
+	Message  string `json:"message"`
 }
 
 // String formats the diagnostic as file:line: severity: message.
