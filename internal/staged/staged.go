@@ -19,6 +19,8 @@ type Files struct {
 	files []file
 	// folders lists those made for the files, outermost first.
 	folders []string
+	// taken holds the real path of each file.
+	taken map[string]bool
 }
 
 type file struct {
@@ -43,7 +45,8 @@ func (s *Files) Create(path string) (io.Writer, error) {
 
 func (s *Files) create(path string) (file, error) {
 	mode := fs.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
+	old, err := os.Stat(path)
+	if err == nil {
 		if !old.Mode().IsRegular() {
 			f, err := os.OpenFile(path, os.O_WRONLY, 0)
 			return file{File: f}, err
@@ -57,8 +60,34 @@ func (s *Files) create(path string) (file, error) {
 	if err := s.makeFolder(dir); err != nil {
 		return file{}, err
 	}
+	if err := s.take(dir, filepath.Base(path)); err != nil {
+		return file{}, err
+	}
 	f, err := os.OpenFile(filepath.Join(dir, ".kernflow-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err == nil && old != nil {
+		// The umask may have narrowed the mode. Some file systems have no modes.
+		_ = f.Chmod(mode)
+	}
 	return file{f, path}, err
+}
+
+// take refuses a second file in one place, which would silently replace the first.
+func (s *Files) take(dir, name string) error {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, name)
+	if s.taken[path] {
+		return errors.New("another output goes to the same file")
+	} else if s.taken == nil {
+		s.taken = map[string]bool{}
+	}
+	s.taken[path] = true
+	return nil
 }
 
 func (s *Files) makeFolder(dir string) error {
@@ -76,6 +105,10 @@ func (s *Files) makeFolder(dir string) error {
 func (s *Files) Commit() (err error) {
 	for _, f := range s.files {
 		err = cmp.Or(err, f.Close())
+		// Better to fail now than after some have their names.
+		if now, _ := os.Stat(f.target); now != nil && now.IsDir() {
+			err = cmp.Or(err, fmt.Errorf("kernflow: cannot write %s: it is a folder", f.target))
+		}
 	}
 	for ; err == nil && len(s.files) > 0; s.files = s.files[1:] {
 		if f := s.files[0]; f.target != "" {

@@ -34,13 +34,33 @@ func TestFailureLeavesNothing(t *testing.T) {
 
 func TestKeepsLinkAndMode(t *testing.T) {
 	target, link := filepath.Join(t.TempDir(), "target"), filepath.Join(t.TempDir(), "link")
-	if err := errors.Join(os.WriteFile(target, nil, 0o600), os.Symlink(target, link)); err != nil {
+	if err := errors.Join(os.WriteFile(target, nil, 0o600), os.Chmod(target, 0o662), os.Symlink(target, link)); err != nil {
 		t.Skip(err)
 	}
 	if err := WriteFile(link, writing("text", nil)); err != nil {
 		t.Fatal(err)
 	}
-	if info, err := os.Stat(target); err != nil || info.Size() != 4 || info.Mode().Perm() != 0o600 {
+	if info, err := os.Stat(target); err != nil || info.Size() != 4 || info.Mode().Perm() != 0o662 {
 		t.Errorf("the target is %v, %v", info, err)
+	}
+}
+
+func TestClashingNamesChangeNothing(t *testing.T) {
+	for _, second := range []string{"./a", "a/b"} {
+		t.Chdir(t.TempDir())
+		var files Files
+		var err error
+		for _, path := range []string{"first", "a", second} {
+			if err == nil {
+				_, err = files.Create(path)
+			}
+		}
+		if err == nil {
+			err = files.Commit()
+		}
+		files.Discard()
+		if entries, _ := os.ReadDir("."); err == nil || len(entries) != 0 {
+			t.Errorf("a and %s left %v, with the error %v", second, entries, err)
+		}
 	}
 }
