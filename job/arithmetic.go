@@ -40,6 +40,7 @@ var operators = map[string]func(x, y float64) float64{
 	"-":  func(x, y float64) float64 { return x - y },
 	"*":  func(x, y float64) float64 { return x * y },
 	"/":  func(x, y float64) float64 { return x / y },
+	"%":  math.Mod,
 	"**": math.Pow,
 }
 
@@ -64,7 +65,7 @@ func operate(operator string, a, b any) (any, error) {
 	switch z := operators[operator](x, y); {
 	case errX != nil || errY != nil:
 		return nil, errors.Join(errX, errY)
-	case operator == "/" && y == 0:
+	case (operator == "/" || operator == "%") && y == 0:
 		return nil, errors.New("division by zero")
 	case aIsFloat || bIsFloat:
 		return z, nil

@@ -92,7 +92,8 @@ func halfElement[T interface{ Float32() float32 }](name, code string, narrow fun
 func complexElement[T complex64 | complex128](name, code string) element {
 	convert := func(number any) (T, bool) {
 		x, _ := toFloat(number)
-		return T(complex(x, 0)), true
+		z := T(complex(x, 0))
+		return z, math.IsInf(real(complex128(z)), 0) == math.IsInf(x, 0)
 	}
 	return &elementOf[T]{name, code, convert, func(s []float64, x T) []float64 {
 		return append(s, real(complex128(x)), imag(complex128(x)))

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -34,6 +35,8 @@ type formula struct {
 	uses     []string
 	// program is nil for a constant or a lone name.
 	program *vm.Program
+	// fault says why a var or define is no formula.
+	fault error
 }
 
 func (f *formula) isText() bool {
@@ -46,10 +49,15 @@ const namePrefix = "job_name_"
 
 var (
 	// word finds a string, a field, a call, a name, or what no formula may have.
-	word     = regexp.MustCompile(`'[^']*'|"[^"]*"|\.?\b[A-Za-z_]\w*(\s*\()?|[[:^ascii:]]+|\^`)
+	word     = regexp.MustCompile(`'[^']*'|"[^"]*"|\.?\b[A-Za-z_]\w*(\s*\()?|[[:^ascii:]]+|\^|//|/\*`)
 	keywords = []string{"and", "or", "not", "true", "false"}
+
+	// These mean one thing in C and another in Python or on paper.
+	errAmbiguous = errors.New("is ambiguous")
+	rewrites     = map[string]string{"^": "** for a power", "//": "floor(a / b)", "/*": "a comment after #"}
 )
 
+// formula returns, with an error, only the names that the text uses.
 func (known names) formula(text string, line int) (*formula, error) {
 	text = strings.TrimSpace(text)
 	f := &formula{line: line, text: text}
@@ -59,13 +67,13 @@ func (known names) formula(text string, line int) (*formula, error) {
 	} else if f.constant = literal(text); f.constant != nil {
 		return f, nil
 	}
-	var err error
+	var err, ambiguity error
 	source := word.ReplaceAllStringFunc(text, func(w string) string {
 		name, isCall := strings.CutSuffix(w, "(")
 		switch name = strings.TrimSpace(name); {
 		case strings.ContainsAny(w[:1], `'".`) || slices.Contains(keywords, name):
-		case name == "^":
-			err = errors.New("^ is ambiguous: write ** for a power")
+		case rewrites[name] != "":
+			ambiguity = fmt.Errorf("%s %w: write %s", name, errAmbiguous, rewrites[name])
 		case isCall && !slices.Contains(functions, name):
 			err = fmt.Errorf("unknown function %q: want one of %s", name, strings.Join(functions, ", "))
 		case isCall:
@@ -77,20 +85,21 @@ func (known names) formula(text string, line int) (*formula, error) {
 		}
 		return w
 	})
-	if err != nil {
-		return nil, err
+	if err = cmp.Or(err, ambiguity); err != nil {
+		return f, err
 	}
 	if f.program, err = expr.Compile(source, arithmetic...); err != nil {
-		return nil, f.explain(err)
+		return f, f.explain(err)
 	}
 	return f, nil
 }
 
-// formulaOrText takes anything that is no formula as text.
+// formulaOrText takes anything that is no formula as text. Ambiguous arithmetic is
+// neither, and fails when it is used: C would read n//2 as n.
 func (known names) formulaOrText(text string, line int) *formula {
 	f, err := known.formula(text, line)
-	if err != nil {
-		return &formula{line: line, text: text, constant: text}
+	if f.fault = err; err != nil && !errors.Is(err, errAmbiguous) {
+		f.text, f.constant, f.uses = text, text, nil
 	}
 	return f
 }

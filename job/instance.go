@@ -180,7 +180,8 @@ func (in *Instance) Save(ctx context.Context, create func(file string) (io.Write
 			return fmt.Errorf("kernflow: saving %s: %w", b.save, withoutPath(err))
 		}
 	}
-	return nil
+	// Encoding a picture takes no notice of ctx.
+	return ctx.Err()
 }
 
 func (in *Instance) save(ctx context.Context, b *buffer, w io.Writer) error {

@@ -199,12 +199,12 @@ func (j *Job) Outputs() (outputs []Output) {
 	return outputs
 }
 
-// Backends returns the kinds of device that can run all the job's kernels, of
+// Backends returns the kinds of device that can run all the job's steps, of
 // "cuda", "opencl" and "cpu".
 func (j *Job) Backends() []string {
 	backends := []string{"cuda", "opencl", "cpu"}
 	for _, k := range j.kernels {
-		backends = slices.DeleteFunc(backends, func(b string) bool { return k.programs != nil && k.programs[b] == nil })
+		backends = slices.DeleteFunc(backends, func(b string) bool { return k.used && k.programs != nil && k.programs[b] == nil })
 	}
 	return backends
 }

@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -147,7 +148,7 @@ func TestFormulas(t *testing.T) {
 	for formula, want := range map[string]float64{
 		"010": 10, "0x10": 16, "1_000": 1000, "1e3": 1000, "7 / 2": 3.5, "max / 2 % 4": 3, "2 ** 10": 1024, "-max": -6,
 		"ceil(7 / 2) % 3": 1, "floor(sqrt(max))": 2, "min(max, 2) + max(1, abs(-4))": 6, "max > 5 && true": 1,
-		"max == 6 ? 1 : 2": 1, "len(in) + in.width * in.shape[0]": 12, "T == 'float'": 1, "later": 7,
+		"max == 6 ? 1 : 2": 1, "len(in) + in.width * in.shape[0]": 12, "T == 'float'": 1, "later": 7, "1e3 % 7": 6,
 	} {
 		j := must(parse(fmt.Sprintf(`{vars: {later: max + 1, max: 6, T: float}, buffers: {
 			in: {type: int8, shape: [2, 3]}, x: {type: float64, shape: 1, fill: %q}}}`, formula)))
@@ -187,6 +188,13 @@ func TestBadJobs(t *testing.T) {
 		{"buffers:\n  x: {type: int8}", ":2: buffer x has no load or like, so it needs shape"},
 		{"buffers:\n  x: {type: int8, shape: 3/2}", ":2: 3/2 is 1.5"},
 		{"buffers:\n  x: {type: int8, shape: 2^3}", "write ** for a power"},
+		{"buffers:\n  x: {type: int8, shape: 7//2}", ":2: shape: // is ambiguous: write floor(a / b)"},
+		{"vars: {n: 8, half: n//2}\nbuffers: {x: {type: int8, shape: 1}}", ":1: n//2: // is ambiguous"},
+		{"vars: {n: 8}\nkernels: {k: {params: int& x, body: x = A;, defines: {A: n^2}}}\nsteps: [{run: k}]", ":2: n^2: ^ is ambiguous"},
+		{"vars: {m: 1, n: 2*mm}\nbuffers: {x: {type: int8, shape: n}}", `unknown name "mm"`},
+		{"buffers:\n  x: {type: int8, shape: 1 % 0}", "division by zero"},
+		{"buffers:\n  x: {type: complex64, shape: 1, fill: 1e300}", "does not fit"},
+		{"vars: {}\n# caf\xe9\nsteps: []", ":2: not valid YAML: save the file as UTF-8"},
 		{"buffers:\n  x: {type: int8, shape: größe}", "unknown name"},
 		{"buffers:\n  x: {type: int8, shape: 1/0}", "division by zero"},
 		{"buffers:\n  x: {type: int8, shape: 4294967296 * 4294967296}", "2**53"},
@@ -266,11 +274,44 @@ func TestFingerprint(t *testing.T) {
 		return must(must(parse(strings.Replace(text, old, replacement, 1), "k.cl", `#include "k.h"`, "k.h", header)).Fingerprint())
 	}
 	base := of("", "", "")
-	if of("run: k, over: n}]", "over: n,  run: 'k'}] # note", "") != base || of("[1, 2]", "[4]", "") != base || of("B: 1", "B: 2", "") != base {
-		t.Error("layout, the space or a default changed the fingerprint")
+	if of("run: k, over: n}]", "over: n,  run: 'k'}] # note", "") != base || of("[1, 2]", "[4]", "") != base || of("n: 4", "n: 2**2", "") != base {
+		t.Error("layout, the space or the spelling of a size changed the fingerprint")
+	}
+	if of("B: 1", "B: 2", "") == base {
+		t.Error("a default that is the reference left the fingerprint alone")
+	}
+	const referenced = "vars: {B: 1}\nbuffers: {x: {type: int8, shape: 1}}\ntune: {space: {B: 2}, reference: {fill: x, value: 1}}"
+	if j := must(parse(referenced)); must(j.Fingerprint()) != must(must(j.Set("B=2")).Fingerprint()) {
+		t.Error("a default that is not the reference changed the fingerprint")
 	}
 	if of("n: 4", "n: 5", "") == base || of("over: n", "over: 2*n", "") == base || of("", "", "int x;") == base {
 		t.Error("a size, a step or a header left the fingerprint alone")
+	}
+}
+
+func TestIdleKernelNeedsNoDevice(t *testing.T) {
+	for step, want := range map[string]int{"{run: any, over: 1}": 3, "{run: k, over: 1}": 1} {
+		j := must(parse("kernels: {k: {file: k.cl}, any: {params: '', body: ''}}\nsteps: "+step, "k.cl", "kernel void k() {}"))
+		if len(j.Backends()) != want {
+			t.Errorf("%s runs on %q", step, j.Backends())
+		}
+	}
+}
+
+type cancellingWriter context.CancelFunc
+
+func (cancel cancellingWriter) Write(p []byte) (int, error) {
+	cancel()
+	return len(p), nil
+}
+
+func TestInterruptWhileSavingPicture(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	j := must(parse("buffers: {x: {type: uint8, shape: [2, 2, 1], save: x.png}}"))
+	err := j.RunTo(ctx, open(t, "cpu"), func(string) (io.Writer, error) { return cancellingWriter(cancel), nil })
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -56,11 +56,16 @@ func (m *memoryOf[T]) readNPY(ctx context.Context, h npy.Header, r io.Reader) er
 	if !h.Fortran || len(h.Shape) < 2 {
 		return m.upload(ctx, read)
 	}
-	all := make([]T, m.buffer.Len())
-	if err := npy.FromFortran(all, h.Shape, read); err != nil {
+	// A Go slice would fault in page by page, and stay until the next collection.
+	all, err := kf.AllocHost[T](m.device, m.buffer.Len())
+	if err != nil {
 		return err
 	}
-	return m.device.Do(kf.Upload(m.buffer, all)).Wait(ctx)
+	defer all.Close()
+	if err := npy.FromFortran(all.Data(), h.Shape, read); err != nil {
+		return err
+	}
+	return m.device.Do(kf.Upload(m.buffer, all.Data())).Wait(ctx)
 }
 
 func (m *memoryOf[T]) readNumbers(ctx context.Context, next func() float64) error {

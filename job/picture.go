@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"slices"
 )
 
 // MaxPixels limits a PNG.
@@ -40,7 +41,7 @@ func checkPicture(l layout) error {
 	switch {
 	case isComplex(l.element.name()):
 		return errors.New("a PNG cannot hold complex numbers")
-	case len(l.Shape) != 2 && (len(l.Shape) != 3 || l.Shape[2] != 3 && l.Shape[2] != 4):
+	case len(l.Shape) != 2 && (len(l.Shape) != 3 || !slices.Contains([]int{1, 3, 4}, l.Shape[2])):
 		return fmt.Errorf("a PNG has the shape [height, width], or a third axis of 3 or 4 for colour, not %v", l.Shape)
 	case l.Shape[0] == 0 || l.Shape[1] == 0 || float64(l.Shape[0])*float64(l.Shape[1]) > MaxPixels:
 		return fmt.Errorf("a PNG has from 1 to %d pixels, not %d by %d", MaxPixels, l.Shape[1], l.Shape[0])

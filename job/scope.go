@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/expr-lang/expr"
@@ -55,6 +56,9 @@ func (s *scope) lookUp(name string, line int) any {
 func (s *scope) value(f *formula) any {
 	if f.constant != nil {
 		return f.constant
+	} else if f.fault != nil {
+		s.fail(f.line, "%s: %w", f.text, f.fault)
+		return 0
 	} else if f.program == nil {
 		return s.lookUp(f.uses[0], f.line)
 	}
@@ -83,6 +87,9 @@ func (s *scope) number(f *formula) any {
 		return 0
 	}
 	if _, err := toFloat(value); err != nil {
+		if v := s.job.variable(f.text); v != nil && v.fault != nil {
+			err = fmt.Errorf("%w: %w", err, v.fault)
+		}
 		s.fail(f.line, "%s: %w", f.text, err)
 		return 0
 	}

@@ -110,9 +110,12 @@ func (p *parser) parseRun(n *yaml.Node) step {
 		line: n.Line, kernel: p.kernels[name], shared: p.formula(f["shared"], "shared"),
 		over: p.axes(f, "over"), blocks: p.axes(f, "blocks"), threads: p.axes(f, "threads"),
 	}
-	switch {
-	case s.kernel == nil:
+	if s.kernel == nil {
 		p.fail(f["run"], "%w", unknown("kernel", name, p.kernels))
+		return nil
+	}
+	s.kernel.used = true
+	switch {
 	case s.kernel.programs == nil:
 		p.refuse(name+" is a For kernel, so its step", f, "blocks", "threads", "shared")
 	case s.over == nil && s.blocks == nil:

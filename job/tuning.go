@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
@@ -106,14 +107,21 @@ func (j *Job) Tolerance() (tolerance float64, stated bool) {
 
 // Fingerprint identifies the problem that tuning solves. It covers the kernels'
 // source, the steps, the types and shapes of the inputs and the vars that are not
-// tuned, but not comments, the data or the values to try.
+// tuned, but not comments, the data or the values to try. It covers the defaults of
+// tuned vars only if they are the reference, by which stored trials were judged.
 func (j *Job) Fingerprint() (string, error) {
 	h, s := sha256.New(), j.newScope()
 	h.Write(j.work[:])
 	for _, name := range sortedKeys(j.vars) {
-		text, _ := j.Var(name)
-		if slices.ContainsFunc(j.tuning.space, func(p Parameter) bool { return p.Name == name }) {
+		f := j.variable(name)
+		text := f.text
+		if j.tuning.reference != nil && slices.ContainsFunc(j.tuning.space, func(p Parameter) bool { return p.Name == name }) {
 			text = ""
+		} else if f.uses == nil {
+			// 1024, 0x400 and 2**10 are one size.
+			if n, ok := s.value(f).(int); ok {
+				text = strconv.Itoa(n)
+			}
 		}
 		fmt.Fprintf(h, "%s=%q\n", name, text)
 	}
@@ -124,7 +132,7 @@ func (j *Job) Fingerprint() (string, error) {
 		}
 		fmt.Fprintln(h, name, l.element.name(), l.Shape)
 	}
-	return hex.EncodeToString(h.Sum(nil)), nil
+	return hex.EncodeToString(h.Sum(nil)), s.err
 }
 
 // Reset returns the op that makes the buffers ready for [Instance.Steps], however

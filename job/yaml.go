@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -34,7 +35,11 @@ func (p *parser) syntaxError(message string) error {
 	match := errorPrefix.FindStringSubmatch(message)
 	line, _ := strconv.Atoi(match[1])
 	message = strings.Replace(message[len(match[0]):], "character that cannot start any token", "a tab, ` or @ where a value should start", 1)
-	if lines := strings.Split(p.text, "\n"); line > 0 && line <= len(lines) {
+	lines := strings.Split(p.text, "\n")
+	if strings.Contains(message, "UTF-8") {
+		message, line = "save the file as UTF-8", 1+slices.IndexFunc(lines, func(l string) bool { return !utf8.ValidString(l) })
+	}
+	if line > 0 && line <= len(lines) {
 		message += fmt.Sprintf(", near %.80q", strings.TrimSuffix(lines[line-1], "\r"))
 	}
 	return p.errorAt(line, "not valid YAML: %s", message)

@@ -133,7 +133,10 @@ func (s *search) try(ctx context.Context, batch []Candidate) error {
 				return err
 			}
 			t, err := s.evaluator.Evaluate(inner, c)
-			if t.Candidate = c; t.Status != "" {
+			if t.Candidate = c; t.Status != Passed && ctx.Err() != nil {
+				// Ctrl-C also ends the compiler, which is no fault of the candidate.
+				return ctx.Err()
+			} else if t.Status != "" {
 				return cmp.Or(s.record(t), err)
 			} else if err == nil {
 				return fmt.Errorf("kernflow: the trial of %s has no status", c)

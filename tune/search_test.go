@@ -131,6 +131,18 @@ func TestSearchResumes(t *testing.T) {
 	}
 }
 
+func TestInterruptedTrialIsNotStored(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	r, err := tune.Search(ctx, must(tune.SpaceOf(matmul())), evaluator(func(tune.Candidate) (tune.Trial, error) {
+		cancel()
+		return tune.Trial{Status: tune.Uncompiled, Reason: "signal: interrupt"}, nil
+	}), tune.Options{})
+	if !errors.Is(err, context.Canceled) || len(r.Trials) != 0 {
+		t.Errorf("got %v, %v", r.Trials, err)
+	}
+}
+
 func TestStoredVersion1(t *testing.T) {
 	j := must(job.Parse("job.yaml", []byte("vars: {B: 1}\nbuffers: {x: {type: int8, shape: B}}\ntune: {space: {B: [1, 2, 4, 8]}, where: B < 8}"), nil))
 	store := tune.OpenStore("testdata/v1")

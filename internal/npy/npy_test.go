@@ -60,7 +60,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestFromFortran(t *testing.T) {
-	for _, s := range [][3]int{{1, 1, 1}, {3, 0, 2}, {19, 23, 29}, {1<<20 + 5, 1, 2}} {
+	for _, s := range [][3]int{{1, 1, 1}, {3, 0, 2}, {19, 23, 29}, {3, 301, 307}, {1<<20 + 5, 1, 2}} {
 		dst, next := make([]int32, s[0]*s[1]*s[2]), int32(0)
 		err := FromFortran(dst, s[:], func(part []int32) error {
 			for i := range part {
@@ -76,6 +76,15 @@ func TestFromFortran(t *testing.T) {
 			if want := int32(i + s[0]*(j+s[1]*k)); got != want {
 				t.Fatalf("shape %v: [%d %d %d] is %d, want %d", s, i, j, k, got, want)
 			}
+		}
+	}
+}
+
+func TestSwap(t *testing.T) {
+	for size, want := range map[int]string{1: "abcdefghi", 2: "badcfehgji", 4: "dcbahgfelkji", 8: "hgfedcbaponmlkji"} {
+		data := []byte("abcdefghijklmnop")[:len(want)]
+		if swap(data, size); string(data) != want {
+			t.Errorf("size %d gives %s", size, data)
 		}
 	}
 }

@@ -3,6 +3,10 @@ package npy
 import (
 	"encoding/binary"
 	"io"
+	"math/bits"
+	"runtime"
+	"slices"
+	"sync"
 )
 
 // ReadData fills data, a whole number of elements, from r, in little-endian form.
@@ -14,18 +18,28 @@ func (h Header) ReadData(r io.Reader, data []byte) error {
 	if h.Code[0] == 'c' {
 		size /= 2
 	}
-	from, to := binary.BigEndian, binary.LittleEndian
-	for ; len(data) > 0; data = data[size:] {
-		switch size {
-		case 2:
-			to.PutUint16(data, from.Uint16(data))
-		case 4:
-			to.PutUint32(data, from.Uint32(data))
-		case 8:
-			to.PutUint64(data, from.Uint64(data))
-		}
-	}
+	swap(data, size)
 	return nil
+}
+
+// swap reverses the bytes of each number of that size, a word at a time.
+func swap(data []byte, size int) {
+	const word, lowBytes = 8, 0x00ff00ff00ff00ff
+	if size == 1 {
+		return
+	}
+	for ; len(data) >= word; data = data[word:] {
+		x := binary.LittleEndian.Uint64(data)
+		if size == 2 {
+			x = x&lowBytes<<8 | x>>8&lowBytes
+		} else {
+			x = bits.RotateLeft64(bits.ReverseBytes64(x), 8*size)
+		}
+		binary.LittleEndian.PutUint64(data, x)
+	}
+	for number := range slices.Chunk(data, size) {
+		slices.Reverse(number)
+	}
 }
 
 // FromFortran fills dst, in C order, from an array of that shape in Fortran order.
@@ -36,22 +50,36 @@ func FromFortran[T any](dst []T, shape []int, read func([]T) error) error {
 	}
 	// A column runs along the first axis. Moving a panel of them at once uses
 	// whole cache lines on both sides.
-	const panelElements, panelColumns = 1 << 20, 256
+	const panelElements, mostThreads = 1 << 20, 8
 	rows := shape[0]
 	columns := len(dst) / rows
-	width, height := max(1, min(panelColumns, panelElements/rows, columns)), min(rows, panelElements)
-	panel, places := make([]T, width*height), make([]int, 0, width)
+	width, height := max(1, min(panelElements/rows, 1<<14, columns)), min(rows, panelElements)
+	// Each thread moves one panel while the next are read.
+	type panel struct {
+		data   []T
+		places []int
+	}
+	idle := make(chan *panel, min(runtime.GOMAXPROCS(0), mostThreads)+1)
+	for range cap(idle) {
+		idle <- new(panel)
+	}
+	var moving sync.WaitGroup
+	defer moving.Wait()
 	for first := 0; first < columns; first += width {
-		places = places[:0]
-		for c := first; c < min(first+width, columns); c++ {
-			places = append(places, placeInRow(c, shape[1:]))
-		}
 		for top := 0; top < rows; top += height {
-			n := min(height, rows-top)
-			if err := read(panel[:n*len(places)]); err != nil {
+			p, n, count := <-idle, min(height, rows-top), min(width, columns-first)
+			p.data = slices.Grow(p.data[:0], n*count)[:n*count]
+			if err := read(p.data); err != nil {
 				return err
 			}
-			scatter(dst[top*columns:], columns, panel, n, places)
+			moving.Go(func() {
+				p.places = p.places[:0]
+				for c := range count {
+					p.places = append(p.places, placeInRow(first+c, shape[1:]))
+				}
+				scatter(dst[top*columns:], columns, p.data, n, p.places)
+				idle <- p
+			})
 		}
 	}
 	return nil
