@@ -38,6 +38,10 @@ var layers = [][]string{
 
 var testHelpers = []string{"internal/conformance", "internal/testenv"}
 
+// plumbing lists the internal packages that programs may use all the same. They
+// import nothing of the module, so they give no power over a device that users lack.
+var plumbing = []string{"internal/staged"}
+
 // goCommand runs the go command in the module's root, and returns what it prints.
 func goCommand(t *testing.T, args ...string) string {
 	t.Helper()
@@ -98,8 +102,11 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestProgramsUsePublicPackages(t *testing.T) {
 	eachImport(t, `{{join .Imports " "}} {{join .TestImports " "}} {{join .XTestImports " "}}`, func(from, to string) {
-		if layerOf(folderOf(from)) == 0 && strings.Contains(to, "/internal/") && !slices.Contains(testHelpers, folderOf(to)) {
+		allowed := !strings.Contains(to, "/internal/") || slices.Contains(slices.Concat(testHelpers, plumbing), folderOf(to))
+		if layerOf(folderOf(from)) == 0 && !allowed {
 			t.Errorf("%s imports %s, which users cannot", from, to)
+		} else if slices.Contains(plumbing, folderOf(from)) {
+			t.Errorf("%s imports %s, so it is more than plumbing", from, to)
 		}
 	})
 }

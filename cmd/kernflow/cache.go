@@ -41,7 +41,7 @@ func (c *cacheListCmd) Run(_ context.Context, out *console) error {
 	for _, e := range entries {
 		total += e.Bytes
 	}
-	report := map[string]any{"dir": cache.Dir(), "bytes": total, "limit": cache.Limit(), "entries": append([]kf.CacheEntry{}, entries...)}
+	report := map[string]any{"dir": cache.Dir(), "bytes": total, "limit": cache.Limit(), "entries": orEmpty(entries)}
 	return out.report(c.reportFlags, report, func(w io.Writer) {
 		if len(entries) > 0 {
 			fmt.Fprintln(w, "KEY\tNAME\tTARGET\tSIZE\tUSED")
@@ -73,6 +73,7 @@ func (c *cacheWhyCmd) Run(_ context.Context, out *console) error {
 	if err != nil {
 		return err
 	}
+	miss.Changes = orEmpty(miss.Changes)
 	return out.report(c.reportFlags, miss, func(w io.Writer) {
 		if miss.Nearest == nil {
 			fmt.Fprintf(w, "%s (%.12s) is the first entry of that name\n", miss.Entry.Name, miss.Entry.Key)

@@ -47,6 +47,14 @@ type compileReport struct {
 	Diagnostics []kf.Diagnostic `json:"diagnostics"`
 }
 
+func (c *compileCmd) report(b *kf.Binary) compileReport {
+	r := compileReport{c.Target, b.Compiler, orEmpty(b.Kernels), orEmpty(b.Globals), orEmpty(b.Warnings)}
+	for i, k := range r.Kernels {
+		r.Kernels[i].Params = orEmpty(k.Params)
+	}
+	return r
+}
+
 func (c *compileCmd) Run(ctx context.Context, out *console) error {
 	program, err := c.program()
 	if err != nil {
@@ -55,7 +63,7 @@ func (c *compileCmd) Run(ctx context.Context, out *console) error {
 	binary, err := c.compile(ctx, program)
 	if failure, ok := errors.AsType[*kf.CompileError](err); ok {
 		out.say("%s", strings.TrimSpace(failure.Log))
-		report := compileReport{Target: c.Target, Diagnostics: failure.Diagnostics}
+		report := c.report(&kf.Binary{Warnings: failure.Diagnostics})
 		return errors.Join(fmt.Errorf("%s does not compile", c.File), out.report(c.reportFlags, report, func(io.Writer) {}))
 	} else if err != nil {
 		return err
@@ -72,8 +80,7 @@ func (c *compileCmd) Run(ctx context.Context, out *console) error {
 			return err
 		}
 	}
-	report := compileReport{c.Target, binary.Compiler, binary.Kernels, binary.Globals, binary.Warnings}
-	return out.report(c.reportFlags, report, func(w io.Writer) {
+	return out.report(c.reportFlags, c.report(binary), func(w io.Writer) {
 		fmt.Fprintf(w, "%s compiles for %s with %s\n", c.File, c.Target, binary.Compiler)
 		for _, k := range binary.Kernels {
 			fmt.Fprintf(w, "%s\t%d registers\t%d bytes shared\n", k, k.Registers, k.SharedBytes)
@@ -88,7 +95,7 @@ func (c *compileCmd) compile(ctx context.Context, program *kf.Program) (*kf.Bina
 	if program.Language() != kf.OpenCL {
 		return kf.Compile(ctx, program, c.Target, c.Kernel...)
 	} else if !strings.HasPrefix(c.Target, "opencl") || c.Out != "" {
-		return nil, errors.New("a .cl file is compiled by its device: use --target opencl or opencl:N, and no --out")
+		return nil, badUsage("a .cl file is compiled by its device: use --target opencl or opencl:N, and no --out")
 	}
 	dev, err := kf.Open(ctx, c.Target)
 	if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,11 @@ const (
 	exitUsage       = 2
 	exitInterrupted = 130
 )
+
+// usageError is a fault of the command line that its parser cannot see.
+type usageError struct{ error }
+
+func badUsage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // console holds the habits that all commands share: results go to stdout, and
 // messages and progress to stderr.
@@ -45,6 +51,9 @@ func (c *console) report(flags reportFlags, value any, text func(io.Writer)) err
 	return columns.Flush()
 }
 
+// orEmpty makes a list print in JSON as [] and never as null.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
 // say prints one line of message.
 func (c *console) say(format string, args ...any) {
 	fmt.Fprintf(c.stderr, format+"\n", args...)
@@ -58,10 +67,12 @@ func (c *console) exitCode(ctx context.Context, err error) int {
 	case ctx.Err() != nil:
 		c.say("kernflow: interrupted")
 		return exitInterrupted
-	default:
-		c.say("kernflow: %s", strings.TrimPrefix(err.Error(), "kernflow: "))
-		return exitFailure
 	}
+	c.say("kernflow: %s", strings.TrimPrefix(err.Error(), "kernflow: "))
+	if _, ok := errors.AsType[usageError](err); ok {
+		return exitUsage
+	}
+	return exitFailure
 }
 
 // progress shows a bar, on a terminal only. Any goroutine may call update; finish

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +42,30 @@ Examples:
   kernflow graph heat.yaml --explain`
 }
 
+// chooseFormat refuses to put one kind of content in a file named for another.
+func (c *graphCmd) chooseFormat() error {
+	extension := strings.TrimPrefix(strings.ToLower(filepath.Ext(c.Out)), ".")
+	isPicture := slices.Contains([]string{"svg", "png", "pdf"}, extension)
+	switch {
+	case c.Explain || c.JSON:
+		if isPicture || c.Format != "" {
+			return badUsage("a plan is text: leave out --explain and --json to draw a picture")
+		}
+	case c.Format != "":
+	case isPicture:
+		c.Format = extension
+	case slices.Contains([]string{"", "dot", "gv"}, extension):
+		c.Format = "dot"
+	default:
+		return badUsage("--out %s: want a name that ends in .dot, .svg, .png or .pdf, or else --format", c.Out)
+	}
+	return nil
+}
+
 func (c *graphCmd) Run(ctx context.Context, out *console) error {
+	if err := c.chooseFormat(); err != nil {
+		return err
+	}
 	j, err := c.load()
 	if err != nil {
 		return err
@@ -86,6 +108,10 @@ func (c *graphCmd) explain(ctx context.Context, j *job.Job, out *console) error 
 	if err != nil {
 		return in.Locate(ctx, err)
 	}
+	plan.Launches, plan.Edges, plan.Notes = orEmpty(plan.Launches), orEmpty(plan.Edges), orEmpty(plan.Notes)
+	for i, l := range plan.Launches {
+		plan.Launches[i].Steps = orEmpty(l.Steps)
+	}
 	return out.report(c.reportFlags, plan, func(w io.Writer) { fmt.Fprint(w, plan) })
 }
 
@@ -108,15 +134,14 @@ func (c *graphCmd) draw(ctx context.Context, j *job.Job, w io.Writer, out *conso
 	if err := j.WriteDOT(ctx, &dot, dev, opts); err != nil {
 		return err
 	}
-	format := cmp.Or(c.Format, strings.TrimPrefix(strings.ToLower(filepath.Ext(c.Out)), "."))
-	if !slices.Contains([]string{"svg", "png", "pdf"}, format) {
+	if c.Format == "dot" {
 		_, err := dot.WriteTo(w)
 		return err
 	}
-	graphviz := exec.CommandContext(ctx, "dot", "-T"+format)
+	graphviz := exec.CommandContext(ctx, "dot", "-T"+c.Format)
 	graphviz.Stdin, graphviz.Stdout, graphviz.Stderr = &dot, w, out.stderr
 	if err := graphviz.Run(); err != nil {
-		return fmt.Errorf("drawing %s needs Graphviz's dot (apt install graphviz, or brew install graphviz): %w", format, err)
+		return fmt.Errorf("drawing %s needs Graphviz's dot (apt install graphviz, or brew install graphviz): %w", c.Format, err)
 	}
 	return nil
 }

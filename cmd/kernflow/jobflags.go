@@ -30,17 +30,17 @@ func (f *jobFlags) load() (*job.Job, error) {
 	for _, load := range f.Load {
 		buffer, file, _ := strings.Cut(load, "=")
 		if file == "" {
-			return nil, fmt.Errorf("--load %s: want BUFFER=FILE", load)
+			return nil, badUsage("--load %s: want BUFFER=FILE", load)
 		}
 		if file, err = filepath.Abs(file); err != nil {
 			return nil, err
 		}
 		if j, err = j.WithInput(buffer, file); err != nil {
-			return nil, err
+			return nil, usageError{err}
 		}
 	}
 	if j, err = j.Set(f.Set...); err != nil {
-		return nil, err
+		return nil, usageError{err}
 	}
 	return j, j.Check()
 }
@@ -62,7 +62,7 @@ func (f *deviceFlags) server() (url, spec string, err error) {
 	}
 	if url, err = remote.ReadSecret(url); errors.Is(err, fs.ErrNotExist) {
 		// The value may be a mistyped URL, which is a secret.
-		err = errors.New("--device: want cuda, opencl, cpu, a URL, or a file that holds one")
+		err = badUsage("--device: want cuda, opencl, cpu, a URL, or a file that holds one")
 	} else if err == nil {
 		_, err = remote.Address(url)
 	}

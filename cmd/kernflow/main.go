@@ -1,5 +1,5 @@
 // Kernflow runs, draws, compiles and tunes kernels that a job file describes, and
-// lends devices to other machines. It imports only public packages.
+// lends devices to other machines. It reaches devices through public packages only.
 //
 // Each command is a struct in its own file, which calls register from init and has
 // the method Run(context.Context, *console) error.
@@ -56,7 +56,12 @@ func execute(args []string) int {
 		fmt.Fprintf(os.Stderr, "kernflow: %v\nSee \"kernflow --help\".\n", err)
 		return exitUsage
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// Listening for it would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	// The first signal asks the command to end cleanly. A second ends the process.
 	context.AfterFunc(ctx, stop)

@@ -59,7 +59,7 @@ func (c *runCmd) Run(ctx context.Context, out *console) error {
 	}
 	for _, name := range c.Print {
 		if !slices.Contains(j.Buffers(), name) {
-			return fmt.Errorf("--print %s: the job's buffers are %s", name, strings.Join(j.Buffers(), ", "))
+			return badUsage("--print %s: the job's buffers are %s", name, strings.Join(j.Buffers(), ", "))
 		}
 	}
 	dev, err := c.open(ctx, j, c.Check)
