@@ -150,7 +150,7 @@ func (c *Client) retryEach(ctx context.Context, limit time.Duration, attempt fun
 }
 
 func (c *Client) explain(err error) error {
-	if !c.conn.IsConnected() {
+	if !c.conn.IsConnected() || errors.Is(err, nats.ErrReconnectBufExceeded) {
 		return errors.New("it is out of reach")
 	}
 	return err

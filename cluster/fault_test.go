@@ -179,7 +179,12 @@ func (s *site) survive(harmHub, harmHubAgain func()) {
 		fault()
 	}
 
-	// All three workers now hold a run, and one of them dies with it.
+	// A hub that has just restarted may give one run to two workers, and then nobody
+	// needs to take it over. After a calm stage each holds its own, and one dies with it.
+	s.awaitStarts(allowed + len(workers))
+	s.Logf("after the faults, the workers hold %v", s.starts()[allowed:])
+	allowed += stage
+	s.allow(allowed)
 	s.awaitStarts(allowed + len(workers))
 	before := s.starts()
 	held := before[len(before)-1]
