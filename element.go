@@ -108,10 +108,10 @@ func sliceOf[T any](data []T) *work.Slice {
 }
 
 // goMemory returns the memory of a Go slice or of what a pointer points to, or nil.
-// A slice of buffers is surely meant as its elements, so it gives nil too.
+// A slice of buffers, or a []any, is surely meant as its elements, so it gives nil too.
 func goMemory(x any) *work.Slice {
 	switch v := reflect.ValueOf(x); {
-	case v.Kind() == reflect.Slice && !v.Type().Elem().Implements(reflect.TypeFor[argument]()):
+	case v.Kind() == reflect.Slice && v.Type() != reflect.TypeFor[[]any]() && !v.Type().Elem().Implements(reflect.TypeFor[argument]()):
 		return sliceAt(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		return sliceAt(v.UnsafePointer(), int(v.Type().Elem().Size()))

@@ -62,12 +62,7 @@ func group(detail *work.Detail, ops ...Op) Op {
 func Group(name string, ops ...Op) Op { return group(&work.Detail{Name: name}, ops...) }
 
 // After makes ops wait for f, which may be of another device, and inherit its error.
-func After(f *Future, ops ...Op) Op {
-	if len(ops) == 0 {
-		ops = []Op{Host("after", func(context.Context) error { return nil }, ReadOnly(new(byte)))}
-	}
-	return group(&work.Detail{After: f.task()}, ops...)
-}
+func After(f *Future, ops ...Op) Op { return group(&work.Detail{After: f.task()}, ops...) }
 
 // Uses names memory that op touches without taking it as an argument. It counts as
 // read and written, unless it is marked [ReadOnly].
@@ -116,8 +111,8 @@ func Dynamic(name string, fn func(*Scope) Op) Op {
 // that order it; each counts as read and written, unless it is marked [ReadOnly].
 // With no uses it is a barrier for all work of the device.
 //
-// A panic in fn is the op's error. fn cannot wait for its own device: with the
-// context that it is given, that fails at once.
+// A panic in fn is the op's error. fn cannot wait for its own device, or for one
+// whose memory it uses: with the context that it is given, that fails at once.
 func Host(name string, fn func(context.Context) error, uses ...any) Op {
 	list, scalars, err := usesOf(name, uses)
 	return reading(scalars, &op{Kind: work.HostOp, Err: err, Detail: &work.Detail{Name: name, Host: fn, Uses: list}})

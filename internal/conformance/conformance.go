@@ -52,7 +52,7 @@ func Run(t *testing.T, open Opener) {
 	shared := openFor(t, open, Settings{Passes: kf.AllPasses})
 	for _, topic := range []topic{
 		buffers, forKernels, reductions, programKernels, ordering, failures, badInput, variables,
-		graphs, loops, hostSteps, twoDevices, stats, inspection, runtimeChecks, process,
+		graphs, loops, hostSteps, twoDevices, stats, inspection, runtimeChecks, process, corners,
 	} {
 		t.Run(topic.name, func(t *testing.T) {
 			t.Parallel()

@@ -140,24 +140,6 @@ func (d *Device) Sync(ctx context.Context) error {
 	return d.unseen()
 }
 
-func (d *Device) unseen() error {
-	mu.Lock()
-	defer mu.Unlock()
-	for len(d.failures) > 0 {
-		f := d.failures[0]
-		d.failures[0], d.failures = nil, d.failures[1:]
-		if !f.seen.Swap(true) {
-			return f.err
-		}
-	}
-	return nil
-}
-
-// report keeps a failure until somebody has seen it.
-func (d *Device) report(f *failure) {
-	d.failures = append(makeRoom(d.failures, func(f *failure) bool { return f.seen.Load() }), f)
-}
-
 // makeRoom drops the stale elements of a list that is about to grow, at a cost
 // that is constant for each append.
 func makeRoom[T any](list []T, stale func(T) bool) []T {
@@ -208,13 +190,14 @@ func (d *Device) Close() (err error) {
 	return err
 }
 
+// hostKey holds, in the context of a task on the host, the devices that wait for it.
 type hostKey struct{}
 
 // CheckWait refuses a wait that could never end: one that a task on the host makes
 // for the device that is waiting for it.
 func (d *Device) CheckWait(ctx context.Context) error {
-	if ctx.Value(hostKey{}) == any(d) {
-		return errors.New("kernflow: a Host step cannot wait for its own device: use Download before it and Upload after it")
+	if held, _ := ctx.Value(hostKey{}).([]*Device); slices.Contains(held, d) {
+		return errors.New("kernflow: a Host step cannot wait for its own device, or one whose memory it uses: use Download before it and Upload after it")
 	}
 	return nil
 }

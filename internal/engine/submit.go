@@ -36,6 +36,8 @@ type Use struct {
 	Memory *Allocation
 	Lo, Hi int64
 	Access ir.Access
+	// Go points to the Go memory that a write is of.
+	Go *byte
 }
 
 // Event names the latest task that recorded it.
@@ -61,7 +63,7 @@ func (e *Event) task() (*Task, error) {
 // hostHazards orders the uses of Go memory. A Go slice is its owner's again, and
 // no longer spoiled, once they have seen the error.
 var hostHazards = hazard.Tracker[*Task]{Stale: func(t *Task, wrote bool) bool {
-	return t.isDone() && (!wrote || t.failure == nil || t.failure.seen.Load())
+	return t.isDone() && (!wrote || t.failure == nil || t.failure.seen())
 }}
 
 // HostUsers returns a task that stands for those that a use of Go memory must wait for.
@@ -83,12 +85,18 @@ type Batch struct {
 	// Waits says that the caller will wait for the batch whatever happens, and so
 	// can do its blocking work.
 	Waits bool
+	// HoldBack makes the caller wait while the device has too much unfinished work.
+	// No context ends that wait.
+	HoldBack bool
 }
 
 // Submit starts the jobs, and returns a task that stands for them all. It returns
 // nil, having done nothing, if a batch with a later Stamp came first.
 func (s *Stream) Submit(b *Batch) *Task {
 	d := s.Device
+	if d.Closed() {
+		return Failed(errDeviceClosed)
+	}
 	var room [4]*Task
 	tasks := room[:0]
 	trace := d.trace.Load()
@@ -100,7 +108,7 @@ func (s *Stream) Submit(b *Batch) *Task {
 	}
 
 	mu.Lock()
-	if d.unfinished >= MaxUnfinished {
+	if d.unfinished >= MaxUnfinished && b.HoldBack {
 		d.await(func() bool { return d.unfinished < MaxUnfinished*3/4 })
 	}
 	switch {
@@ -108,10 +116,8 @@ func (s *Stream) Submit(b *Batch) *Task {
 		mu.Unlock()
 		return Failed(errDeviceClosed)
 	case s.closed:
-		defer mu.Unlock()
-		t := Failed(errStreamClosed)
-		d.report(t.failure)
-		return t
+		mu.Unlock()
+		return d.refuse(b)
 	case b.Stamp != 0 && b.Stamp < d.stamp:
 		mu.Unlock()
 		return nil
@@ -139,6 +145,19 @@ func (s *Stream) Submit(b *Batch) *Task {
 	s.flush(b.Waits)
 	mu.Unlock()
 	return all
+}
+
+// refuse fails a batch of a closed stream in its place in the order, so that it
+// spoils what it should have written.
+func (d *Device) refuse(b *Batch) *Task {
+	jobs := slices.Clone(b.Jobs)
+	if len(jobs) == 0 {
+		jobs = make([]Job, 1)
+	}
+	for i := range jobs {
+		jobs[i].Err = errStreamClosed
+	}
+	return d.Default.Submit(&Batch{Jobs: jobs, Holders: b.Holders})
 }
 
 // prepare reports whether a job needs no compiler.
@@ -244,6 +263,9 @@ func (t *Task) use(u *Use) {
 			a.hazards.Record(a.Bytes, a.Bytes+1, false, t)
 		}
 		t.touch(a.Device)
+	} else if u.Access&ir.Write != 0 {
+		x := t.extra()
+		x.written, x.sightings = append(x.written, u.Go), sightings.Load()
 	}
 	reads, writes := u.Access&ir.Read != 0, u.Access&ir.Write != 0
 	hazards.Conflicts(u.Lo, hi, writes, func(c hazard.Conflict[*Task]) {

@@ -55,8 +55,13 @@ type extras struct {
 	stalled []*Stream
 	// others holds the other devices whose memory it touches.
 	others []*Device
-	trace  *Trace
-	ended  chan struct{}
+	// written holds the Go memory that it writes. A failed task spoils that, so it
+	// keeps the addresses from being used again.
+	written []*byte
+	// sightings is the count of them when a task with written was submitted.
+	sightings uint64
+	trace     *Trace
+	ended     chan struct{}
 	// parts is set for a task that only stands for others.
 	parts []*Task
 }
@@ -71,26 +76,6 @@ func (t *Task) extra() *extras {
 func (t *Task) onHost() bool { return t.extras != nil && t.run != nil }
 
 func (t *Task) isDone() bool { return t.state.Load() == done }
-
-// A failure is an error, shared by all the tasks that inherit it.
-type failure struct {
-	err  error
-	seen atomic.Bool
-}
-
-func (t *Task) fail(err error) {
-	if err != nil && t.failure == nil {
-		t.failure = &failure{err: err}
-	}
-}
-
-func (t *Task) inherit() {
-	for _, source := range t.sources {
-		if t.failure == nil && source.failure != nil {
-			t.failure, t.inherited = source.failure, true
-		}
-	}
-}
 
 // Failed returns a task that has ended with err, which may be nil.
 func Failed(err error) *Task {
@@ -131,14 +116,11 @@ func (t *Task) leaves() []*Task {
 
 // Wait waits for the task to end, and returns its error.
 func (t *Task) Wait(ctx context.Context) error {
-	if !t.isJoin() {
-		if err := t.Finish(ctx); err != nil {
-			return err
-		}
-		return t.result()
-	}
 	if err := t.Finish(ctx); err != nil {
 		return err
+	}
+	if !t.isJoin() {
+		return t.result()
 	}
 	var errs []error
 	reported := map[*failure]bool{nil: true}
@@ -170,17 +152,6 @@ func (t *Task) Finish(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (t *Task) result() error {
-	if t.failure == nil {
-		return nil
-	}
-	t.failure.seen.Store(true)
-	if t.inherited {
-		return fmt.Errorf("%w (in earlier work that this depends on)", t.failure.err)
-	}
-	return t.failure.err
 }
 
 // A waiter polls for up to maxSpin, if each poll spins for at least minSpin.
@@ -320,6 +291,7 @@ func (t *Task) runOnHost() {
 	t.inherit()
 	t.started = true
 	run, name, failed := t.run, t.name, t.failure != nil
+	held := append([]*Device{t.stream.Device}, t.others...)
 	mu.Unlock()
 	start, err := time.Now(), fmt.Errorf("kernflow: %s ended its goroutine", name)
 	// Deferred, so that the task ends even if run calls runtime.Goexit.
@@ -334,7 +306,7 @@ func (t *Task) runOnHost() {
 		t.finish()
 	}()
 	if !failed {
-		err = Protect(name, func() error { return run(context.WithValue(context.Background(), hostKey{}, t.stream.Device)) })
+		err = Protect(name, func() error { return run(context.WithValue(context.Background(), hostKey{}, held)) })
 	}
 }
 
@@ -357,16 +329,11 @@ func (t *Task) finish() {
 	s, x := t.stream, t.extras
 	t.inherit()
 	t.fail(t.work.Err)
-	if t.failure != nil && !t.inherited && !t.inner {
-		s.Device.report(t.failure)
+	if t.failure != nil {
+		t.publish()
 	}
 	t.sources, t.room = nil, [2]*Task{}
-	t.work.Op, t.work.Graph, t.work.Bindings, t.work.Prepared = nil, nil, nil, nil
-	// A failed task still spoils the Go slices that it holds, so it keeps their
-	// addresses from being used again.
-	if t.failure == nil {
-		t.work.Transfer = nil
-	}
+	t.work.Op, t.work.Graph, t.work.Bindings, t.work.Transfer, t.work.Prepared = nil, nil, nil, nil, nil
 	t.state.Store(done)
 	s.unfinished--
 	s.Device.forget(t)
@@ -388,9 +355,9 @@ func (t *Task) finish() {
 	for _, other := range x.stalled {
 		other.retire()
 	}
-	x.waiters, x.foreign, x.stalled, x.others, x.trace = nil, nil, nil, nil, nil
+	x.run, x.waiters, x.foreign, x.stalled, x.others, x.trace = nil, nil, nil, nil, nil, nil
 	if t.failure == nil {
-		x.run = nil
+		x.written = nil
 	}
 }
 

@@ -19,8 +19,9 @@ type Tracker[T comparable] struct {
 	// The segments cover every address from 0, in order. They are kept in chunks
 	// so that an insertion moves few of them.
 	chunks [][]segment[T]
-	// splits counts the segments made since the last sweep, which left kept.
-	splits, kept, sweeps int
+	// grown counts the segments made since the last sweep, and what reads of several
+	// segments have added. The sweep left kept segments and readers.
+	grown, kept, sweeps int
 }
 
 // A segment ends where the next one starts.
@@ -94,13 +95,17 @@ func (t *Tracker[T]) Record(lo, hi int64, write bool, user T) {
 	if lo >= hi {
 		return
 	}
-	if t.Stale != nil && t.splits > t.kept+chunkSize {
+	if t.Stale != nil && t.grown > t.kept+chunkSize {
 		t.sweep()
 	}
 	t.split(hi)
 	p := t.split(lo)
 	if !write {
-		t.each(lo, hi, func(s *segment[T], _, _ int64) { t.addReader(s, user) })
+		t.each(lo, hi, func(s *segment[T], from, _ int64) {
+			if t.addReader(s, user); from != lo {
+				t.grown++
+			}
+		})
 		return
 	}
 	s := t.at(p)
@@ -145,17 +150,17 @@ func (t *Tracker[T]) sweep() {
 	var nobody T
 	var kept []segment[T]
 	t.sweeps++
+	t.grown, t.kept = 0, 0
 	t.each(0, math.MaxInt64, func(s *segment[T], _, _ int64) {
 		if s.writer != nobody && t.Stale(s.writer, true) {
 			s.writer = nobody
 		}
 		s.readers, s.earlier = t.live(s.readers), t.sweepShared(s.earlier)
 		if n := len(kept); n == 0 || kept[n-1].writer != s.writer || kept[n-1].earlier != s.earlier || !slices.Equal(kept[n-1].readers, s.readers) {
-			kept = append(kept, *s)
+			kept, t.kept = append(kept, *s), t.kept+1+len(s.readers)
 		}
 	})
 	t.chunks = slices.Collect(slices.Chunk(kept, chunkSize/2))
-	t.splits, t.kept = 0, len(kept)
 }
 
 func (t *Tracker[T]) at(p position) *segment[T] { return &t.chunks[p.chunk][p.index] }
@@ -204,7 +209,7 @@ func (t *Tracker[T]) split(x int64) position {
 	if s.start == x {
 		return p
 	}
-	t.splits++
+	t.grown++
 	if len(s.readers) > 0 {
 		s.readers, s.earlier = nil, &shared[T]{readers: s.readers, earlier: s.earlier}
 	}

@@ -58,3 +58,18 @@ func TestTrackerForgetsStaleUsers(t *testing.T) {
 		t.Errorf("%d chunks are left", len(tracker.chunks))
 	}
 }
+
+func TestWholeReadsJoinFinishedSlices(t *testing.T) {
+	const slices = 10_000
+	oldest := 0
+	tracker := Tracker[int]{Stale: func(user int, _ bool) bool { return user < oldest }}
+	for i := range int64(slices) {
+		tracker.Record(i, i+1, true, int(i+1))
+	}
+	for oldest = slices + 1; oldest < slices+5; oldest++ {
+		tracker.Record(0, slices, false, oldest)
+	}
+	if len(tracker.chunks) > 1 {
+		t.Errorf("every read still goes through %d chunks", len(tracker.chunks))
+	}
+}

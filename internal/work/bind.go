@@ -126,7 +126,7 @@ func merge(uses []engine.Use) []engine.Use {
 			m.overwritten.Unwritten(u.Lo, u.Hi, read)
 		}
 		if u.Access&ir.Write != 0 {
-			m.writes = append(m.writes, engine.Use{Memory: u.Memory, Lo: u.Lo, Hi: u.Hi, Access: ir.Write})
+			m.writes = append(m.writes, engine.Use{Memory: u.Memory, Lo: u.Lo, Hi: u.Hi, Access: ir.Write, Go: u.Go})
 		}
 	}
 	var merged []engine.Use
@@ -140,7 +140,7 @@ func merge(uses []engine.Use) []engine.Use {
 func appendJoined(merged, uses []engine.Use) []engine.Use {
 	slices.SortFunc(uses, func(a, b engine.Use) int { return cmp.Compare(a.Lo, b.Lo) })
 	for i, u := range uses {
-		if last := len(merged) - 1; i > 0 && u.Lo <= merged[last].Hi {
+		if last := len(merged) - 1; i > 0 && u.Lo <= merged[last].Hi && u.Go == merged[last].Go {
 			merged[last].Hi = max(merged[last].Hi, u.Hi)
 		} else {
 			merged = append(merged, u)

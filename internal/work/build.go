@@ -2,6 +2,7 @@ package work
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kernflow/kernflow/internal/engine"
 	"github.com/kernflow/kernflow/internal/executor"
@@ -19,6 +20,11 @@ type Builds struct {
 
 // Build compiles b's items side by side, and holds up no other work.
 func (d *Device) Build(b Builds) *engine.Task {
+	for _, n := range b.Nodes {
+		if n != nil && n.Kind == GraphOp && b.Err == nil {
+			_, b.Err = n.Graph.body()
+		}
+	}
 	run := func(context.Context) error {
 		g, x := compilers(), d.Executor
 		if len(b.Fors) > 0 {
@@ -37,7 +43,13 @@ func (d *Device) Build(b Builds) *engine.Task {
 			})
 		}
 		for _, n := range b.Nodes {
-			g.Go(func() error { return d.buildNode(n) })
+			g.Go(func() error {
+				// What is closed meanwhile needs no building.
+				if err := d.buildNode(n); !errors.Is(err, ir.ErrClosed) {
+					return err
+				}
+				return nil
+			})
 		}
 		return g.Wait()
 	}

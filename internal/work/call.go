@@ -2,6 +2,7 @@ package work
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -72,7 +73,11 @@ func (d *Device) Do(s *engine.Stream, nodes []*Node) *engine.Task {
 
 func (d *Device) try(s *engine.Stream, nodes []*Node, alone bool) (work *engine.Task) {
 	c := d.newCall(s)
-	defer func() { c.end(work) }()
+	defer func() {
+		c.end(work)
+		// Their buffers must not be collected before the tasks have their place.
+		runtime.KeepAlive(nodes)
+	}()
 	c.gather(nodes)
 	for i := range c.units {
 		c.jobs = append(c.jobs, c.job(&c.units[i]))
@@ -81,7 +86,7 @@ func (d *Device) try(s *engine.Stream, nodes []*Node, alone bool) (work *engine.
 		d.turn.RLock()
 		defer d.turn.RUnlock()
 	}
-	return s.Submit(&engine.Batch{Jobs: c.jobs, Stamp: c.moment, Holders: c.holders})
+	return s.Submit(&engine.Batch{Jobs: c.jobs, Stamp: c.moment, Holders: c.holders, HoldBack: true})
 }
 
 // gather turns nodes into the call's units.

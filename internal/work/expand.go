@@ -2,6 +2,7 @@ package work
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -81,6 +82,8 @@ type expander struct {
 	// graphs and copies list what the steps depend on besides Dynamic functions.
 	graphs []*Graph
 	copies []copyPlace
+	// tooDeep ends an expansion, which could otherwise branch at every level.
+	tooDeep bool
 }
 
 // A copyPlace notes whether a variable that a Copy takes was on another device.
@@ -100,7 +103,7 @@ func visible(outer []Binding, env *Env) []Binding {
 func (x *expander) expand(steps []Step, nodes []*Node, env *Env) []Step {
 	steps = slices.Grow(steps, len(nodes))
 	for _, n := range nodes {
-		if n != nil {
+		if n != nil && !x.tooDeep {
 			steps = x.expandNode(steps, n, env)
 		}
 	}
@@ -111,6 +114,7 @@ func (x *expander) expandNode(steps []Step, n *Node, env *Env) []Step {
 	s := Step{Node: n, Env: env, Failure: cmp.Or(env.failure, n.Err)}
 	switch {
 	case env.depth > maxDepth:
+		x.tooDeep = true
 		s.Node, s.Failure = failedNode, fmt.Errorf("kernflow: ops are nested more than %d deep", maxDepth)
 	case n.Kind == GroupOp:
 		inner := env.named(n.Name)
@@ -121,7 +125,11 @@ func (x *expander) expandNode(steps []Step, n *Node, env *Env) []Step {
 		if n.After != nil {
 			inner.after = append(slices.Clip(env.after), n.After)
 		}
-		if steps = x.expand(steps, n.Body, inner); n.Err == nil {
+		first := len(steps)
+		if steps = x.expand(steps, n.Body, inner); n.After != nil && !anyWork(steps[first:]) {
+			steps = x.expandNode(steps, idleNode, inner)
+		}
+		if n.Err == nil {
 			return steps
 		}
 	case n.Kind == GraphOp && n.Err == nil:
@@ -152,7 +160,17 @@ func (x *expander) expandNode(steps []Step, n *Node, env *Env) []Step {
 	return append(steps, s)
 }
 
-var failedNode = &Node{Kind: GroupOp, Detail: &Detail{}}
+var (
+	failedNode = &Node{Kind: GroupOp, Detail: &Detail{}}
+	// idleNode does the waiting for an After that may have nothing else to run.
+	idleNode = &Node{Kind: HostOp, Detail: &Detail{
+		Name: "after", Host: func(context.Context) error { return nil }, Uses: []Use{{new(Slice), true}},
+	}}
+)
+
+func anyWork(steps []Step) bool {
+	return slices.ContainsFunc(steps, func(s Step) bool { return s.Kind < GroupOp || anyWork(s.Steps) })
+}
 
 func anyCut(steps []Step, around *Env) bool {
 	return slices.ContainsFunc(steps, func(s Step) bool { return s.cut || len(s.Env.after) != len(around.after) })

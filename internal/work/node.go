@@ -167,7 +167,11 @@ func (b *Buffer) use(access ir.Access) engine.Use {
 }
 
 func (s *Slice) use(access ir.Access) engine.Use {
-	return engine.Use{Lo: s.Address, Hi: s.Address + int64(len(s.Bytes)), Access: access}
+	u := engine.Use{Lo: s.Address, Hi: s.Address + int64(len(s.Bytes)), Access: access}
+	if access&ir.Write != 0 && len(s.Bytes) > 0 {
+		u.Go = &s.Bytes[0]
+	}
+	return u
 }
 
 func (u Use) access() ir.Access {

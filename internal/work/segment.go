@@ -265,7 +265,9 @@ func sameKernel(x, y *ir.Op) bool {
 	case ir.ForOp:
 		return x.For.Key == y.For.Key
 	case ir.LaunchOp:
-		return x.Kernel.Name == y.Kernel.Name && x.Kernel.Program.Key() == y.Kernel.Program.Key()
+		// A kernel of a program with a bad setting has none.
+		p, q := x.Kernel.Program, y.Kernel.Program
+		return x.Kernel.Name == y.Kernel.Name && (p == q || p != nil && q != nil && p.Key() == q.Key())
 	default:
 		return true
 	}

@@ -84,15 +84,20 @@ func (c *call) noteTemp(o Operand, by *unit) {
 
 // returnTemps gives back the buffers of temporaries once the call's work has ended.
 func (c *call) returnTemps(work *engine.Task) {
-	for t, content := range c.shared {
-		if content.Buffer == nil {
-			continue
+	if len(c.shared) == 0 {
+		return
+	}
+	shared, stream := c.shared, c.stream
+	release := func() {
+		for t, content := range shared {
+			if content.Buffer != nil {
+				t.release(stream)
+			}
 		}
-		stream := c.stream
-		if work == nil {
-			t.release(stream)
-			continue
-		}
-		stream.Device.Afterwards(work, func() { t.release(stream) })
+	}
+	if work == nil {
+		release()
+	} else {
+		stream.Device.Afterwards(work, release)
 	}
 }

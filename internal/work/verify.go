@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sort"
 
@@ -19,7 +20,10 @@ import (
 // those that change only device memory, and it runs each loop around them once.
 func (d *Device) Verify(n *Node) (task *engine.Task, finding *error) {
 	c := d.newCall(d.Default)
-	defer func() { c.end(task) }()
+	defer func() {
+		c.end(task)
+		runtime.KeepAlive(n)
+	}()
 	c.gather([]*Node{n})
 	v := &verifier{device: d, sequence: engine.Sequence{Stream: d.Default}}
 	var jobs []engine.Job
@@ -38,26 +42,21 @@ func (d *Device) Verify(n *Node) (task *engine.Task, finding *error) {
 	if *finding != nil {
 		return engine.Failed(nil), finding
 	}
-	// Its error goes around the task, which would spoil the memory if it failed.
+	// A finding goes around the task, whose failure Sync would report again.
 	run := func(context.Context) error {
 		var err error
 		*finding, err = v.run(jobs, uses)
 		return err
 	}
-	// Memory that is spoiled must stay so, and so cannot be verified on.
-	c.jobs = append(c.jobs, engine.Job{Name: "Verify", Run: run, Uses: merge(widened(uses, ir.ReadWrite))})
-	return d.Default.Submit(&engine.Batch{Jobs: c.jobs}), finding
-}
-
-// widened adds access to each use of device memory.
-func widened(uses []engine.Use, access ir.Access) []engine.Use {
-	uses = slices.Clone(uses)
-	for i := range uses {
-		if uses[i].Memory != nil {
-			uses[i].Access |= access
+	// As a barrier that only reads, it neither mends nor spoils the device's memory.
+	claims := slices.Clone(uses)
+	for i, u := range claims {
+		if claims[i].Access |= ir.Read; u.Memory == nil || u.Memory.Device == d.Device {
+			claims[i].Access = ir.Read
 		}
 	}
-	return uses
+	c.jobs = append(c.jobs, engine.Job{Name: "Verify", Run: run, Uses: merge(claims), AfterAll: true, BeforeAll: true})
+	return d.Default.Submit(&engine.Batch{Jobs: c.jobs}), finding
 }
 
 type verifier struct {
@@ -77,9 +76,11 @@ func rangeOf(u engine.Use) ir.Range {
 }
 
 func save(uses []engine.Use) (*image, error) {
-	im := &image{uses: slices.DeleteFunc(merge(widened(uses, ir.Write)), func(u engine.Use) bool {
-		return u.Memory == nil || u.Access != ir.Write || u.Lo == u.Hi
-	})}
+	uses = slices.DeleteFunc(slices.Clone(uses), func(u engine.Use) bool { return u.Memory == nil || u.Lo == u.Hi })
+	for i := range uses {
+		uses[i].Access = ir.Write
+	}
+	im := &image{uses: merge(uses)}
 	for _, u := range im.uses {
 		data := make([]byte, u.Hi-u.Lo)
 		if err := u.Memory.Device.Executor.Read(data, rangeOf(u)); err != nil {
