@@ -64,9 +64,7 @@ func (s *codeCache) Get(key string) ([]byte, bool) {
 
 func (s *codeCache) fetch(key string) (entry []byte, err error) {
 	err = s.try(func(ctx context.Context) (err error) {
-		if _, err = s.client.objectAge(ctx, codeKey+key); err == nil {
-			entry, err = s.client.files.GetBytes(ctx, codeKey+key)
-		}
+		entry, err = s.client.getObject(ctx, codeKey+key)
 		return err
 	})
 	return entry, err

@@ -97,15 +97,9 @@ func (c *Client) download(ctx context.Context, f file, w io.Writer) error {
 	}
 	return c.transfer(ctx, func() error {
 		for _, name := range f.Parts {
-			var part []byte
-			err := c.retryEach(ctx, transferTime(min(f.Size, partBytes)), func(ctx context.Context) (err error) {
-				if part, err = c.getObject(ctx, name); errors.Is(err, errGone) || err == nil && digest(part) != name {
-					return final{fmt.Errorf("kernflow: %s: %w", f.Name, errGone)}
-				}
-				return err
-			})
+			part, err := c.getPart(ctx, name, min(f.Size, partBytes))
 			if err != nil {
-				return err
+				return fmt.Errorf("kernflow: %s: %w", f.Name, unprefixed{err})
 			}
 			if _, err := w.Write(part); err != nil {
 				return err
@@ -113,6 +107,25 @@ func (c *Client) download(ctx context.Context, f file, w io.Writer) error {
 		}
 		return nil
 	})
+}
+
+// getPart is slow to give errGone. A part can seem gone while a replica is behind, or
+// while a second sender of the same bytes replaces it, and mends its own broken Put.
+func (c *Client) getPart(ctx context.Context, name string, size int64) (part []byte, err error) {
+	const looks = 20 // With retry's delays, they span about as long as silence.
+	missed := 0
+	err = c.retryEach(ctx, transferTime(size), func(ctx context.Context) (err error) {
+		if part, err = c.getObject(ctx, name); err == nil && digest(part) != name {
+			err = errGone
+		}
+		if errors.Is(err, errGone) {
+			if missed++; missed == looks {
+				return final{err}
+			}
+		}
+		return err
+	})
+	return part, err
 }
 
 // objectAge gives errGone unless the object is whole. A Put that is cut off can
@@ -133,12 +146,7 @@ func (c *Client) objectAge(ctx context.Context, name string) (time.Duration, err
 }
 
 func (c *Client) getObject(ctx context.Context, name string) ([]byte, error) {
-	_, err := c.objectAge(ctx, name)
-	// A replica can be a moment behind its leader.
-	if errors.Is(err, errGone) && c.replicas > 1 && sleep(ctx, 200*time.Millisecond) {
-		_, err = c.objectAge(ctx, name)
-	}
-	if err != nil {
+	if _, err := c.objectAge(ctx, name); err != nil {
 		return nil, err
 	}
 	return c.files.GetBytes(ctx, name)

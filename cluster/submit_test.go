@@ -25,6 +25,7 @@ import (
 )
 
 func TestSubmitAgainFetchesOnlyWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	stop := s.work(cluster.WorkerConfig{})
 	s.sweep("a=8..11")
