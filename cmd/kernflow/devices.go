@@ -24,6 +24,7 @@ func init() {
 type devicesCmd struct {
 	reportFlags
 	remoteFlags
+	hubFlags
 	Kind          string     `enum:"any,gpu,cuda,opencl,cpu" default:"any" help:"Only devices of this kind: gpu, cuda, opencl or cpu."`
 	MinCapability capability `placeholder:"X.Y" help:"Only devices of this CUDA compute capability, or OpenCL version, or later."`
 	MinMB         uint32     `name:"min-mb" placeholder:"N" help:"Only devices with this many mebibytes of memory, or more."`
@@ -127,7 +128,11 @@ func (c *devicesCmd) Run(ctx context.Context, out *console) error {
 		address, _ := remote.Address(url)
 		report.Devices = c.appendMatches(report.Devices, address, lent[i])
 	}
-	return errors.Join(append(errs, out.report(c.reportFlags, report, report.print))...)
+	joined, err := c.hubDevices(ctx)
+	for _, d := range joined {
+		report.Devices = c.appendMatches(report.Devices, cmp.Or(d.Address, d.Host), []kf.DeviceInfo{d.DeviceInfo})
+	}
+	return errors.Join(append(errs, err, out.report(c.reportFlags, report, report.print))...)
 }
 
 func (c *devicesCmd) appendMatches(list []listedDevice, server string, devices []kf.DeviceInfo) []listedDevice {

@@ -22,6 +22,7 @@ func init() {
 }
 
 type serveCmd struct {
+	workFlags
 	Listen    string `default:"127.0.0.1:7447" placeholder:"ADDR" help:"The address to listen on. Port 0 picks a free one. By default ${default}."`
 	URLFile   string `name:"url-file" required:"" placeholder:"FILE" help:"Write the URL for clients here, for only you to read."`
 	Advertise string `placeholder:"HOST[:PORT]" help:"The address in the URL, if clients know this machine by another."`
@@ -44,7 +45,7 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return `Whoever has the URL can run code on this machine as you, so keep it secret.
+	return `Whoever has the URL can run code on this machine as you, so keep it secret. With $KERNFLOW_HUB set, the server also takes runs from that hub, and all its users can read the URL.
 
 Examples:
 
@@ -74,12 +75,17 @@ func (c *serveCmd) Run(ctx context.Context, out *console) error {
 		}
 		defer stop()
 	}
+	served := make(chan error, 2)
+	leave, err := c.join(ctx, out, server, config.Logger, served)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	if err := remote.WriteSecret(c.URLFile, server.URL()); err != nil {
 		return err
 	}
 	config.Logger.Info("serving", "address", listener.Addr().String(), "url_file", c.URLFile)
 
-	served := make(chan error, 1)
 	go func() { served <- server.Serve() }()
 	select {
 	case err := <-served:

@@ -29,6 +29,7 @@ func init() {
 type tuneCmd struct {
 	jobFlags
 	deviceFlags
+	spreadFlags
 	reportFlags
 	Budget     int    `short:"n" xor:"size" placeholder:"N" help:"The most trials, counting those of earlier searches. By default 200."`
 	Exhaustive bool   `xor:"size" help:"Try every candidate."`
@@ -45,7 +46,8 @@ Examples:
 
   kernflow tune matmul.yaml
   kernflow tune matmul.yaml --set n=4096 --budget 100
-  kernflow tune matmul.yaml --exhaustive --json`
+  kernflow tune matmul.yaml --exhaustive --json
+  kernflow tune matmul.yaml --cluster --model H100`
 }
 
 func (c *tuneCmd) Run(ctx context.Context, out *console) error {
@@ -56,6 +58,9 @@ func (c *tuneCmd) Run(ctx context.Context, out *console) error {
 	space, err := tune.SpaceOf(j)
 	if err != nil {
 		return err
+	}
+	if c.spreads() {
+		return c.spread(ctx, out, c, j, space)
 	}
 	dev, err := c.open(ctx, j, false)
 	if err != nil {
