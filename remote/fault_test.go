@@ -86,6 +86,33 @@ func TestWorkerCrashHarmsNobodyElse(t *testing.T) {
 	eventually(t, "the crash is counted", func() bool { return s.metric("session_failures_total") == 1 && s.Clients() == 2 })
 }
 
+var reverse = kf.For("reverse", "const int* u, int& v", "v = u[n-1-i];")
+
+// scratch returns ops that need two temporaries of so many bytes at a time.
+func scratch(bytes, times int) (ops []kf.Op) {
+	for range times {
+		a, b := kf.Temp[int32](bytes/4), kf.Temp[int32](bytes/4)
+		ops = append(ops, reverse.Each(a, b), reverse.Each(b, a))
+	}
+	return ops
+}
+
+func TestGraphsShareTheMemoryLimit(t *testing.T) {
+	t.Parallel()
+	const limit = 17<<20 + 1
+	dev := open(t, serve(t, remote.ServerConfig{Limits: remote.Limits{Memory: limit}}).URL())
+	first, second := kf.NewGraph("first", scratch(5<<20, 1)...), kf.NewGraph("second", scratch(5<<20, 1)...)
+	stream := must(dev.NewStream())
+	ok(dev.Do(first).Wait(t.Context()))
+	fails(t, stream.Do(second).Wait(t.Context()), kf.ErrOutOfMemory, "client's limit")
+	ok(first.Close())
+	ok(dev.Sync(t.Context()))
+	ok(stream.Do(second).Wait(t.Context()))
+	ok(second.Close())
+	// Neither pooled blocks nor rounding keep the client from all of its memory.
+	must(kf.Alloc[byte](dev, limit))
+}
+
 func TestLimits(t *testing.T) {
 	t.Parallel()
 	const limit = 16 << 20
@@ -95,21 +122,13 @@ func TestLimits(t *testing.T) {
 		t.Errorf("the device has %d bytes, want %d", got, limit)
 	}
 	all := must(kf.Alloc[byte](dev, limit))
-	fails(t, errorOf(kf.Alloc[byte](dev, 1)), kf.ErrOutOfMemory, "allows a client")
+	fails(t, errorOf(kf.Alloc[byte](dev, 1)), kf.ErrOutOfMemory, "client's limit")
 	works(t, other)
 	ok(all.Close())
 	ok(must(kf.Alloc[byte](dev, limit)).Close())
 	ok(dev.Sync(t.Context()))
 
-	reverse := kf.For("reverse", "const int* u, int& v", "v = u[n-1-i];")
-	scratch := func(bytes, times int) (ops []kf.Op) {
-		for range times {
-			a, b := kf.Temp[int32](bytes/4), kf.Temp[int32](bytes/4)
-			ops = append(ops, reverse.Each(a, b), reverse.Each(b, a))
-		}
-		return ops
-	}
-	fails(t, dev.Do(kf.NewGraph("large", scratch(limit, 1)...)).Wait(t.Context()), kf.ErrOutOfMemory, "allows a client")
+	fails(t, dev.Do(kf.NewGraph("large", scratch(limit, 1)...)).Wait(t.Context()), kf.ErrOutOfMemory, "client's limit")
 	ok(dev.Do(kf.NewGraph("shared", scratch(limit/4, 8)...)).Wait(t.Context()))
 
 	stream := must(dev.NewStream())

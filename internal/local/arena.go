@@ -1,9 +1,12 @@
 package local
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
@@ -40,7 +43,9 @@ func (q *queue) arena(bytes int64) (*arena, error) {
 		}
 	}
 	id, err := q.x.memory.alloc(bytes)
-	if err != nil {
+	if errors.Is(err, ir.ErrOutOfMemory) {
+		return nil, fmt.Errorf("%w: %w", err, executor.ErrNoScratch)
+	} else if err != nil {
 		return nil, err
 	}
 	a := &arena{id: id, bytes: bytes, users: 1}

@@ -48,7 +48,8 @@ func New(b driver.Backend, index int, cfg Config) (*Executor, error) {
 	}
 	x.device, x.info, x.traits = device, device.Info(), device.Traits()
 	x.target = codegen.Target{Language: x.traits.Language, GPU: x.info.GPU, MaxThreads: x.info.MaxThreads, Early: x.traits.Early}
-	x.memory.init(device, cfg.Checks)
+	x.memory.init(device, cfg)
+	x.info.Memory = min(x.info.Memory, x.memory.limit)
 	x.code.shared = cfg.Shared
 	x.code.init(device, x.target, &x.memory, cache.Open(cfg.CacheDir))
 	if cfg.Checks {
@@ -65,6 +66,13 @@ func (x *Executor) Stats() ir.Stats {
 	s := ir.Stats{GraphBuilds: x.graphBuilds.Load(), NodePatches: x.nodePatches.Load(), BytesInUse: x.scratchBytes.Load()}
 	s.Compiles, s.DiskHits = x.code.counts()
 	return s
+}
+
+// HeldBytes returns the memory that counts towards Config.MaxBytes.
+func (x *Executor) HeldBytes() int64 {
+	x.memory.mu.RLock()
+	defer x.memory.mu.RUnlock()
+	return x.memory.held
 }
 
 // Alloc implements executor.Executor.

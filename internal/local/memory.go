@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"sync"
 
@@ -11,19 +12,26 @@ import (
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
+// ErrOverLimit is the ir.ErrOutOfMemory of Config.MaxBytes. Work that fails with it
+// has not started.
+var ErrOverLimit = fmt.Errorf("%w", ir.ErrOutOfMemory)
+
 // memory names a device's allocations, and pools the freed ones by size.
 type memory struct {
 	device driver.Device
 	// guard is the size of the zone on each side of a buffer.
 	guard int64
-	// The pool holds at most maxPooled bytes.
-	maxPooled int64
+	// The pool holds at most maxPooled bytes, and all blocks at most limit.
+	maxPooled, limit int64
+	// flushing makes a flush wait for the blocks that another has taken out.
+	flushing sync.Mutex
 
 	mu      sync.RWMutex
 	last    ir.BufferID
 	buffers map[ir.BufferID]buffer
 	pool    map[int64][]uintptr
-	pooled  int64
+	// held counts every block that the device has given, and pooled the idle ones.
+	held, pooled int64
 }
 
 type buffer struct {
@@ -36,11 +44,15 @@ type buffer struct {
 // guardBytes and guardPattern make a guard zone.
 const guardBytes, guardPattern = 4096, 0xa5
 
-func (m *memory) init(device driver.Device, guarded bool) {
-	m.device, m.maxPooled = device, device.Info().Memory/8
+func (m *memory) init(device driver.Device, cfg Config) {
+	total := device.Info().Memory
+	m.device, m.maxPooled, m.limit = device, total/8, math.MaxInt64
 	m.buffers, m.pool = map[ir.BufferID]buffer{}, map[int64][]uintptr{}
-	if guarded {
+	if cfg.Checks {
 		m.guard = guardBytes
+	}
+	if cfg.MaxBytes != nil {
+		m.limit = cfg.MaxBytes(total)
 	}
 }
 
@@ -54,7 +66,9 @@ func (m *memory) alloc(size int64) (ir.BufferID, error) {
 	if total := m.device.Info().Memory; size < 0 || size > total {
 		return 0, fmt.Errorf("%w: %d bytes were asked for, and the device has %d in all", ir.ErrOutOfMemory, size, total)
 	}
-	b := buffer{Pointer: driver.Pointer{Off: m.guard}, bytes: size, block: blockSize(size + 2*m.guard)}
+	// Rounding up alone must not take a block past the limit.
+	need := size + 2*m.guard
+	b := buffer{Pointer: driver.Pointer{Off: m.guard}, bytes: size, block: min(blockSize(need), max(need, m.limit))}
 	var err error
 	if b.Base, err = m.take(b.block); err != nil {
 		return 0, err
@@ -79,12 +93,39 @@ func (m *memory) take(block int64) (uintptr, error) {
 		return free[len(free)-1], nil
 	}
 	m.mu.Unlock()
-	base, err := m.device.Alloc(block)
+	base, err := m.acquire(block)
 	if errors.Is(err, ir.ErrOutOfMemory) {
 		m.flush()
-		return m.device.Alloc(block)
+		return m.acquire(block)
 	}
 	return base, err
+}
+
+func (m *memory) acquire(block int64) (uintptr, error) {
+	if err := m.count(block); err != nil {
+		return 0, err
+	}
+	base, err := m.device.Alloc(block)
+	if err != nil {
+		_ = m.count(-block)
+	}
+	return base, err
+}
+
+func (m *memory) release(base uintptr, block int64) {
+	m.device.Free(base, block)
+	_ = m.count(-block)
+}
+
+// count adds to the bytes held, unless that passes the limit.
+func (m *memory) count(bytes int64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if bytes > m.limit-m.held {
+		return fmt.Errorf("%w: %d bytes are needed, with %d in use of this client's limit of %d", ErrOverLimit, bytes, m.held, m.limit)
+	}
+	m.held += bytes
+	return nil
 }
 
 func (m *memory) add(b buffer) ir.BufferID {
@@ -106,19 +147,21 @@ func (m *memory) free(id ir.BufferID) {
 	m.mu.Unlock()
 	if full {
 		// Start afresh, or sizes that nobody asks for again would fill the pool for good.
-		m.device.Free(b.Base, b.block)
+		m.release(b.Base, b.block)
 		m.flush()
 	}
 }
 
 func (m *memory) flush() {
+	m.flushing.Lock()
+	defer m.flushing.Unlock()
 	m.mu.Lock()
 	pool := m.pool
 	m.pool, m.pooled = map[int64][]uintptr{}, 0
 	m.mu.Unlock()
 	for block, bases := range pool {
 		for _, base := range bases {
-			m.device.Free(base, block)
+			m.release(base, block)
 		}
 	}
 }
@@ -148,4 +191,5 @@ func (m *memory) close() {
 		}
 	}
 	clear(m.buffers)
+	m.held = 0
 }

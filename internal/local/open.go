@@ -28,6 +28,9 @@ type Config struct {
 	Shared SharedCache
 	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
 	Checks bool
+	// MaxBytes, if set, says how much the executor may hold of a device with so much
+	// memory: buffers, temporaries and pooled blocks together. Info then gives that.
+	MaxBytes func(deviceBytes int64) int64
 }
 
 // Backend is what one kind of device offers on this machine.

@@ -92,10 +92,10 @@ func (s *session) alloc(bytes int64) (action, error) {
 	if bytes < 0 {
 		return nil, fmt.Errorf("there is no buffer of %d bytes", bytes)
 	}
-	freed := s.choresSoFar()
+	freed := s.choresDone
 	return func(a *wire.Answer) error {
 		id, err := s.buffers.alloc(bytes)
-		if errors.Is(err, ir.ErrOutOfMemory) && bytes <= s.buffers.limit {
+		if errors.Is(err, ir.ErrOutOfMemory) && bytes <= s.x.Info().Memory {
 			<-freed
 			id, err = s.buffers.alloc(bytes)
 		}

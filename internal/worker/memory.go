@@ -14,13 +14,10 @@ import (
 // buffers lists the memory that the client may name: what it has allocated, and
 // its programs' variables. The executor's own scratch memory is not among them.
 type buffers struct {
-	x     executor.Executor
-	limit int64
+	x executor.Executor
 
 	mu  sync.RWMutex
 	all map[ir.BufferID]*buffer
-	// bytes includes buffers that are being allocated, or wait to be freed.
-	bytes int64
 	// removals is the reader's.
 	removals uint64
 }
@@ -32,34 +29,10 @@ type buffer struct {
 	transfers sync.WaitGroup
 }
 
-func (b *buffers) allocated() int64 {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return b.bytes
-}
-
-// count adds to the bytes in use, unless that passes the limit.
-func (b *buffers) count(bytes int64) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if used := b.bytes + b.x.Stats().BytesInUse; bytes > 0 && bytes > b.limit-used {
-		return b.errLimit(bytes, used)
-	}
-	b.bytes += bytes
-	return nil
-}
-
-func (b *buffers) errLimit(bytes, used int64) error {
-	return fmt.Errorf("%w: %d bytes were asked for, with %d in use of the %d that the server allows a client", ir.ErrOutOfMemory, bytes, used, b.limit)
-}
-
 func (b *buffers) alloc(bytes int64) (ir.BufferID, error) {
-	if err := b.count(bytes); err != nil {
-		return 0, err
-	}
 	id, err := b.x.Alloc(bytes)
 	if err != nil {
-		return 0, cmp.Or(b.count(-bytes), err)
+		return 0, err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -90,7 +63,6 @@ func (b *buffers) remove(id ir.BufferID) (free func(), err error) {
 	return func() {
 		found.transfers.Wait()
 		b.x.Free(id)
-		_ = b.count(-found.bytes)
 	}, nil
 }
 
@@ -98,7 +70,7 @@ func (b *buffers) remove(id ir.BufferID) (free func(), err error) {
 func (b *buffers) close() {
 	b.mu.Lock()
 	all := b.all
-	b.all, b.bytes = nil, 0
+	b.all = nil
 	b.mu.Unlock()
 	for _, found := range all {
 		found.transfers.Wait()
@@ -158,9 +130,8 @@ func (b *buffers) checkValues(values []ir.Value) error {
 
 // A verdict holds until a buffer is removed or the bindings change.
 type verdict struct {
-	bindings  *ir.Bindings
-	removals  uint64
-	tempBytes int64
+	bindings *ir.Bindings
+	removals uint64
 }
 
 // verify checks that all the memory of some work is the client's.
@@ -178,7 +149,7 @@ func (s *session) verify(w *executor.Work, g *wire.HeldGraph) error {
 }
 
 func (s *session) verifyGraph(g *wire.HeldGraph) error {
-	last, now := s.verified[g], verdict{g.Bindings, s.buffers.removals, g.TempBytes}
+	last, now := s.verified[g], verdict{g.Bindings, s.buffers.removals}
 	if last == now {
 		return nil
 	}
@@ -190,36 +161,10 @@ func (s *session) verifyGraph(g *wire.HeldGraph) error {
 	if err := s.buffers.checkValues(g.Bindings.Values); err != nil {
 		return err
 	}
-	if now.tempBytes != last.tempBytes {
-		if err := s.checkScratch(g); err != nil {
-			return err
-		}
+	if g.TempBytes > math.MaxInt64/2 {
+		// The planner's sums would overflow.
+		return fmt.Errorf("%w: the temporaries of %s take %d bytes or more", ir.ErrOutOfMemory, g.Name, g.TempBytes)
 	}
 	s.verified[g] = now
-	return nil
-}
-
-// checkScratch holds a graph's temporaries to the client's limit. They may share
-// memory, so only a plan can tell that they are too large.
-func (s *session) checkScratch(g *wire.HeldGraph) error {
-	b := &s.buffers
-	room := func() int64 { return b.limit - b.allocated() }
-	if g.TempBytes <= room() {
-		return nil
-	}
-	need := g.TempBytes
-	if need < math.MaxInt64/2 {
-		plan, err := s.x.Explain(&g.Graph, g.Bindings)
-		if err != nil {
-			return err
-		}
-		need = plan.ScratchBytes
-	}
-	if need > room() {
-		<-s.choresSoFar()
-	}
-	if need > room() {
-		return b.errLimit(need, b.allocated())
-	}
 	return nil
 }

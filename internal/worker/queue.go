@@ -2,11 +2,13 @@ package worker
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/kernflow/kernflow/internal/executor"
+	"github.com/kernflow/kernflow/internal/local"
 	"github.com/kernflow/kernflow/internal/wire"
 )
 
@@ -54,7 +56,9 @@ type job struct {
 	executor.Work
 	// prepared is nil if no compiler was needed.
 	prepared chan struct{}
-	bytes    int64
+	// freed is closed when the memory that the client had freed before is back.
+	freed <-chan struct{}
+	bytes int64
 	// refused is Submit's error. From Submit on, Err is the executor's to set.
 	refused error
 }
@@ -125,10 +129,10 @@ func (q *queue) close(closed func(error)) {
 	work := new(sync.WaitGroup)
 	q.barrier(work)
 	close(q.inbox)
-	q.s.chores <- chore{work, func() {
+	q.s.addChore(work, func() {
 		q.followers.Wait()
 		closed(q.device.Close())
-	}}
+	})
 }
 
 func (q *queue) feed() {
@@ -165,7 +169,10 @@ func (j *job) take(q *queue) {
 		if t != nil && t.Download {
 			t.Host = make([]byte, t.Device.Len)
 		}
-		j.refused = q.device.Submit(&j.Work)
+		if j.refused = q.device.Submit(&j.Work); errors.Is(j.refused, local.ErrOverLimit) {
+			<-j.freed
+			j.refused = q.device.Submit(&j.Work)
+		}
 	}
 	if j.bytes > 0 {
 		q.s.waitingBytes.Release(j.bytes)

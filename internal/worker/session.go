@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
 	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/local"
 	"github.com/kernflow/kernflow/internal/wire"
 )
 
@@ -33,7 +35,7 @@ const (
 // One goroutine, the reader, takes the commands in order. Whatever it waits for
 // depends only on earlier commands, so it cannot wait for ever.
 type session struct {
-	x       executor.Executor
+	x       *local.Executor
 	key     string
 	started time.Time
 	peers   []netip.Prefix
@@ -47,6 +49,8 @@ type session struct {
 	maxStreams int
 	// verified holds what the memory of each graph was last found to be there for.
 	verified map[*wire.HeldGraph]verdict
+	// choresDone is closed when the chores so far are done, and their memory is free.
+	choresDone chan struct{}
 
 	waitingBytes *semaphore.Weighted
 	calls, pulls chan struct{}
@@ -67,26 +71,24 @@ type stream interface {
 	Send(*wire.Reply) error
 }
 
-// limited describes a device as its client may use it.
-func limited(d ir.DeviceInfo, start *wire.Start) ir.DeviceInfo {
-	if start.MaxMemory == 0 {
-		// The rest is for other clients to open the device with.
-		d.Memory -= d.Memory / 10
-	} else {
-		d.Memory = min(d.Memory, start.MaxMemory)
+// allowance says how much of a device's memory the client may hold.
+func allowance(start *wire.Start) func(deviceBytes int64) int64 {
+	return func(total int64) int64 {
+		// The last tenth is for other clients to open the device with.
+		return min(total, cmp.Or(start.MaxMemory, total-total/10))
 	}
-	return d
 }
 
-func newSession(x executor.Executor, start *wire.Start, key string) (*session, error) {
+func newSession(x *local.Executor, start *wire.Start, key string) (*session, error) {
 	s := &session{
 		x: x, key: key, started: time.Now(), staging: staging{x: x},
-		buffers: buffers{x: x, limit: limited(x.Info(), start).Memory, all: map[ir.BufferID]*buffer{}},
+		buffers: buffers{x: x, all: map[ir.BufferID]*buffer{}},
 		decoder: wire.NewDecoder(start.MaxHeldBytes), queues: map[uint64]*queue{}, maxStreams: int(start.MaxStreams),
 		verified:     map[*wire.HeldGraph]verdict{},
 		waitingBytes: semaphore.NewWeighted(maxWaitingBytes), calls: make(chan struct{}, maxCalls), pulls: make(chan struct{}, maxPulls),
-		chores: make(chan chore, maxWaiting),
+		chores: make(chan chore, maxWaiting), choresDone: make(chan struct{}),
 	}
+	close(s.choresDone)
 	for _, peer := range start.Peers {
 		network, err := netip.ParsePrefix(peer)
 		if err != nil {
@@ -100,7 +102,7 @@ func newSession(x executor.Executor, start *wire.Start, key string) (*session, e
 func (s *session) usage() *wire.Usage {
 	return &wire.Usage{
 		Works: s.works.Load(), BytesWritten: s.written.Load(), BytesRead: s.read.Load(), BytesPulled: s.pulled.Load(),
-		Memory: s.buffers.allocated() + s.x.Stats().BytesInUse,
+		Memory: s.x.HeldBytes(),
 	}
 }
 
@@ -218,7 +220,7 @@ func (s *session) submit(m *wire.Submit) error {
 	if err != nil {
 		return err
 	}
-	j := new(job)
+	j := &job{freed: s.choresDone}
 	g, err := s.decoder.Work(m, &j.Work)
 	if err != nil {
 		return err
@@ -263,6 +265,7 @@ func weight(w *executor.Work, g *wire.HeldGraph) (bytes int64) {
 type chore struct {
 	work *sync.WaitGroup
 	do   func()
+	done chan struct{}
 }
 
 // afterWork has do called once all the work so far has ended. A client frees only
@@ -272,19 +275,18 @@ func (s *session) afterWork(do func()) {
 	for _, q := range s.queues {
 		q.count(work)
 	}
-	s.chores <- chore{work, do}
+	s.addChore(work, do)
 }
 
-// choresSoFar returns a channel that is closed when they are done.
-func (s *session) choresSoFar() <-chan struct{} {
-	done := make(chan struct{})
-	s.chores <- chore{new(sync.WaitGroup), func() { close(done) }}
-	return done
+func (s *session) addChore(work *sync.WaitGroup, do func()) {
+	s.choresDone = make(chan struct{})
+	s.chores <- chore{work, do, s.choresDone}
 }
 
 func (s *session) doChores() {
 	for c := range s.chores {
 		c.work.Wait()
 		c.do()
+		close(c.done)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/netip"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/kernflow/kernflow/internal/codegen"
@@ -26,11 +27,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-const testKey, bufferBytes = "the key", 4096
+const testKey, bufferBytes, memoryLimit = "the key", 4096, 64 << 20
 
 // paperSession has queues 1 and 2 and buffers 1 to 3, and no peers to connect to.
 func paperSession(p *paper) *session {
-	x := must(local.New(p, 0, local.Config{CacheDir: "off"}))
+	x := must(local.New(p, 0, local.Config{CacheDir: "off", MaxBytes: func(int64) int64 { return memoryLimit }}))
 	s := must(newSession(x, &wire.Start{MaxStreams: 4, MaxHeldBytes: 1 << 20}, testKey))
 	ok(errors.Join(s.openQueue(1), s.openQueue(2)))
 	for range 3 {
@@ -192,6 +193,37 @@ func TestMemoryOutlivesEarlierWork(t *testing.T) {
 	if c.results != nil || p.launches != 2 {
 		t.Errorf("there were %d launches, with errors %v", p.launches, c.results)
 	}
+}
+
+func TestLaunchWaitsForFreedMemory(t *testing.T) {
+	p := &paper{gate: make(chan struct{})}
+	s := paperSession(p)
+	large := must(s.buffers.alloc(memoryLimit * 3 / 4))
+	op, slot := each(add, seven, ints(1, 0, 4), ints(large, 0, 4)), ir.Value{Slot: 1}
+	spread := must(codegen.NewFor("spread", "int* u", "u[i] = 1;", nil))
+	scratch := executor.Work{
+		Graph:    &ir.Graph{Ops: []ir.Op{{Kind: ir.ForOp, For: spread, Args: []ir.Value{slot}, Shape: ir.Shape{Extent: ir.Points, Size: ir.Dim{X: 1, Y: 1, Z: 1}}}}},
+		Bindings: &ir.Bindings{Values: []ir.Value{ints(ir.TempBuffer(0), 0, memoryLimit/8)}},
+	}
+	// The free waits for the first queue, until the second has been refused once.
+	s.queues[2].device = &refusals{s.queues[2].device, sync.OnceFunc(func() { close(p.gate) })}
+	c := new(script).do(op).add(free(uint64(large))).submit(2, scratch).add(mark(1), mark(2))
+	if ok(c.play(s)); c.results != nil {
+		t.Errorf("the errors are %v", c.results)
+	}
+}
+
+type refusals struct {
+	executor.Queue
+	refused func()
+}
+
+func (r *refusals) Submit(w *executor.Work) error {
+	err := r.Queue.Submit(w)
+	if err != nil {
+		r.refused()
+	}
+	return err
 }
 
 // promises checks that each op is followed by as many as it says.

@@ -76,7 +76,8 @@ func listDevices(start *wire.Start) *wire.DeviceList {
 	list := new(wire.DeviceList)
 	for _, backend := range local.Backends() {
 		for _, d := range backend.Devices {
-			list.Devices = append(list.Devices, wire.NewDeviceInfo(limited(d, start)))
+			d.Memory = allowance(start)(d.Memory)
+			list.Devices = append(list.Devices, wire.NewDeviceInfo(d))
 		}
 	}
 	return list
@@ -100,7 +101,7 @@ func open(control *link.Control, start *wire.Start, config local.Config) (*worke
 	if err != nil {
 		return nil, nil, err
 	}
-	config.Checks = start.Open.Checks
+	config.Checks, config.MaxBytes = start.Open.Checks, allowance(start)
 	x, err := local.Open(string(start.Open.Spec), config)
 	if err != nil {
 		return nil, nil, err
@@ -113,7 +114,7 @@ func open(control *link.Control, start *wire.Start, config local.Config) (*worke
 		session: s, control: control, tls: link.Serving(certificate, link.CommandProtocol, link.BulkProtocol),
 		silence: time.Duration(start.SilenceNanos), commands: link.NewListener(&net.UnixAddr{}), ended: make(chan error, 1),
 	}
-	return w, &wire.Session{Info: wire.NewDeviceInfo(limited(x.Info(), start)), Pin: link.Pin(certificate.Leaf), Key: s.key}, nil
+	return w, &wire.Session{Info: wire.NewDeviceInfo(x.Info()), Pin: link.Pin(certificate.Leaf), Key: s.key}, nil
 }
 
 func (w *worker) end(reason error) {
