@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"math"
 	"runtime"
 	"time"
+
+	"github.com/kernflow/kernflow/internal/executor"
 )
 
 const (
@@ -107,7 +110,7 @@ func (s *Stream) issue(queued []*Task) {
 	}
 	for i := 0; i < len(run) && err == nil && !failed; i++ {
 		run[i].work.Ahead = len(run) - 1 - i
-		if err = s.Queue.Submit(&run[i].work); err != nil {
+		if err = s.submit(&run[i].work); err != nil {
 			run = run[:i+1]
 		}
 	}
@@ -116,6 +119,17 @@ func (s *Stream) issue(queued []*Task) {
 		other.release()
 	}
 	s.issuedAll(run, err)
+}
+
+// submit tries again if a graph's temporaries find no room, as it has then started
+// nothing, and closed buffers may be about to give theirs back.
+func (s *Stream) submit(w *executor.Work) error {
+	err := s.Queue.Submit(w)
+	if err != nil && errors.Is(err, executor.ErrNoScratch) {
+		s.Device.reclaim()
+		return s.Queue.Submit(w)
+	}
+	return err
 }
 
 // issuedAll notes that the queue has tasks. err is the last one's.

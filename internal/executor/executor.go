@@ -10,6 +10,7 @@
 package executor
 
 import (
+	"errors"
 	"time"
 
 	"github.com/kernflow/kernflow/internal/ir"
@@ -83,6 +84,10 @@ type Fence interface {
 	// has ended and its results are set. An error fails all of that work.
 	Wait() error
 }
+
+// ErrNoScratch comes with ir.ErrOutOfMemory from a Submit that has started nothing,
+// and so may be repeated.
+var ErrNoScratch = errors.New("no room for temporaries")
 
 // MaxQueuedTransfer is the size of the largest transfer that goes through a
 // queue. Larger ones use Write and Read.
