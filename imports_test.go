@@ -15,6 +15,7 @@ const modulePath = "github.com/kernflow/kernflow"
 var layers = [][]string{
 	{"cmd", "examples", "bench"},
 	{"cluster", "tune"},
+	{"internal/servertest"},
 	{"job", "remote"},
 	{"internal/client", "internal/worker"},
 	{"internal/link"},
@@ -36,7 +37,7 @@ var layers = [][]string{
 	{"internal/testenv"},
 }
 
-var testHelpers = []string{"internal/conformance", "internal/testenv"}
+var testHelpers = []string{"internal/conformance", "internal/servertest", "internal/testenv"}
 
 // plumbing lists the internal packages that programs may use all the same. They
 // import nothing of the module, so they give no power over a device that users lack.

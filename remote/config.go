@@ -21,8 +21,8 @@ type ServerConfig struct {
 	// listener's, with this machine's name for an address such as 0.0.0.0.
 	Advertise string
 	// Peers lists the networks that a client may have this server connect to, to copy
-	// from another server. Other copies pass through the client. Nil means the private
-	// IPv4 networks and, for a client on loopback, loopback. Empty means none.
+	// from another server. Other copies pass through the client. Nil means none, or
+	// loopback for a server that listens only there. Empty always means none.
 	Peers []netip.Prefix
 	// Env is added to each worker's environment, as NAME=VALUE. $KERNFLOW_CACHE
 	// places the compile cache, and $KERNFLOW_DEVICE is the device for an empty spec.
@@ -39,8 +39,8 @@ type ServerConfig struct {
 type Limits struct {
 	// Clients is how many devices may be open at once. The default is 64.
 	Clients int
-	// Memory is the bytes of a device that one client may allocate. The default is
-	// nine tenths of the device's.
+	// Memory is the bytes of a device that one client's buffers and temporaries may
+	// take. The default is nine tenths of the device's.
 	Memory int64
 	// Streams is how many streams one client may have open. The default is 256.
 	Streams int
@@ -52,11 +52,14 @@ type Limits struct {
 	Silence time.Duration
 }
 
-func (c *ServerConfig) complete() error {
+func (c *ServerConfig) complete(listening net.Addr) error {
 	l := &c.Limits
 	*l = Limits{cmp.Or(l.Clients, 64), l.Memory, cmp.Or(l.Streams, 256), cmp.Or(l.HeldBytes, 1<<30), cmp.Or(l.Silence, 30*time.Second)}
 	if l.Clients < 0 || l.Memory < 0 || l.Streams < 0 || l.HeldBytes < 0 || l.Silence < 2*time.Second {
 		return fmt.Errorf("kernflow: no limit may be negative, nor the silence below 2s: %+v", *l)
+	}
+	if tcp, ok := listening.(*net.TCPAddr); ok && tcp.IP.IsLoopback() && c.Peers == nil {
+		c.Peers = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
 	}
 	for _, network := range c.Peers {
 		if !network.IsValid() {
@@ -93,20 +96,14 @@ func (c *ServerConfig) address(listening net.Addr) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// start returns the orders for the worker of a client at an address.
-func (c *ServerConfig) start(open *wire.OpenRequest, client string) *wire.Start {
+// start returns the orders for a worker.
+func (c *ServerConfig) start(open *wire.OpenRequest) *wire.Start {
 	m := &wire.Start{
 		Open: open, MaxMemory: c.Limits.Memory, MaxStreams: int64(c.Limits.Streams), MaxHeldBytes: c.Limits.HeldBytes,
 		SilenceNanos: int64(c.Limits.Silence),
 	}
 	for _, network := range c.Peers {
 		m.Peers = append(m.Peers, network.String())
-	}
-	if c.Peers == nil {
-		m.Peers = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
-		if from, err := netip.ParseAddrPort(client); err == nil && from.Addr().IsLoopback() {
-			m.Peers = append(m.Peers, "127.0.0.0/8", "::1/128")
-		}
 	}
 	return m
 }

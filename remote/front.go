@@ -65,7 +65,7 @@ func (f front) Open(ctx context.Context, m *wire.OpenRequest) (*wire.Session, er
 	c, err := f.spawn()
 	var report *wire.Report
 	if err == nil {
-		report, err = c.begin(ctx, f.config.start(m, caller(ctx)))
+		report, err = c.begin(ctx, f.config.start(m))
 	}
 	if err != nil {
 		f.leave()

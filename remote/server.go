@@ -53,7 +53,7 @@ type Server struct {
 // NewServer returns a server that owns listener. Clients may connect at once, and
 // are answered when [Server.Serve] is called.
 func NewServer(listener net.Listener, config ServerConfig) (*Server, error) {
-	if err := config.complete(); err != nil {
+	if err := config.complete(listener.Addr()); err != nil {
 		return nil, err
 	}
 	address, err := config.address(listener.Addr())
@@ -147,7 +147,7 @@ func (s *Server) listDevices(ctx context.Context) (*wire.DeviceList, error) {
 		return nil, err
 	}
 	defer c.stop()
-	report, err := c.begin(ctx, s.config.start(nil, ""))
+	report, err := c.begin(ctx, s.config.start(nil))
 	s.devices = report.GetList()
 	return s.devices, err
 }

@@ -100,7 +100,11 @@ func TestWorkerRefusals(t *testing.T) {
 	send := func(secret func(*wire.Session) string, batch wire.Batch) error {
 		session := must(front.Open(wire.WithSecret(ctx, token), &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte("cpu")}))
 		endpoint := link.Endpoint{Address: must(remote.Address(s.URL())), Route: link.Route(session.Route), Pin: session.Pin}
-		fails(t, link.NewBulk(ctx, endpoint, token).Move(false, new(wire.Range).IR(), 0, nil), nil, "key or the ticket is wrong")
+		// A refusal must not look like a broken link to the next chunk.
+		bulk := link.NewBulk(ctx, endpoint, token)
+		for range 2 {
+			fails(t, bulk.Move(false, new(wire.Range).IR(), 0, nil), nil, "key or the ticket is wrong")
+		}
 		conn := must(client.Dial(must(endpoint.Dial(ctx, link.CommandProtocol))))
 		defer conn.Close()
 		stream := must(wire.NewWorkerClient(conn).Run(wire.WithSecret(ctx, secret(session)), grpc.ForceCodecV2(wire.Codec())))
@@ -138,6 +142,9 @@ func TestSecretsInFiles(t *testing.T) {
 		if got := must(remote.ReadSecret(file)); got != "abc" {
 			t.Errorf("%q is read as %q", saved, got)
 		}
+	}
+	if err := errorOf(remote.ReadSecret("kernflow://a-token@127.0.0.1")); err == nil || strings.Contains(err.Error(), "a-token") {
+		t.Errorf("a URL in place of its file gives %v", err)
 	}
 	fails(t, errorOf(remote.LoadIdentity(file)), nil, file)
 	fails(t, remote.WriteSecret(filepath.Dir(file), "abc"), nil, "not a plain file")

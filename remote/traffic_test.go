@@ -73,15 +73,31 @@ func TestBulkDataTakesSeveralConnections(t *testing.T) {
 	holds(t, x, append(ramp(n+1, 0), 0))
 }
 
+// seemsPublic is on loopback, and claims to be on every address.
+type seemsPublic struct{ net.Listener }
+
+func (seemsPublic) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero} }
+
 func TestCopyBetweenServers(t *testing.T) {
 	t.Parallel()
 	const n = 3<<20 + 1
 	for name, test := range map[string]struct {
 		peers  []netip.Prefix
+		public bool
 		pulled int64
-	}{"direct": {nil, 4 * n}, "through the client, as there are no peers": {[]netip.Prefix{}, 0}} {
+	}{
+		"on loopback":         {nil, false, 4 * n},
+		"with no peers":       {[]netip.Prefix{}, false, 0},
+		"public":              {nil, true, 0},
+		"public, with a peer": {[]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}, true, 4 * n},
+	} {
 		t.Run(name, func(t *testing.T) {
-			source, target := serve(t, remote.ServerConfig{}), serve(t, remote.ServerConfig{Peers: test.peers})
+			listener := listen()
+			config := remote.ServerConfig{Peers: test.peers, Advertise: listener.Addr().String()}
+			if test.public {
+				listener = seemsPublic{listener}
+			}
+			source, target := serve(t, remote.ServerConfig{}), serveOn(t, listener, config)
 			p := newProxy(t, target.URL())
 			from, to := open(t, source.URL()), open(t, p.url)
 			src, dst := must(kf.FromSlice(from, ramp(n+3, -2))), must(kf.Alloc[int32](to, n+1))

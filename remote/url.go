@@ -82,6 +82,10 @@ func Address(url string) (string, error) {
 // ReadSecret reads a URL or a token from a file, without the white space or the
 // byte-order mark that an editor may have added.
 func ReadSecret(path string) (string, error) {
+	if strings.Contains(path, "://") {
+		// The file system's error would quote it.
+		return "", errors.New("kernflow: want the name of a file, not the URL that is in it")
+	}
 	data, err := os.ReadFile(path)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)

@@ -36,7 +36,7 @@ type serveCmd struct {
 	MaxMB      uint32         `group:"Limits" name:"max-mb" placeholder:"N" help:"Mebibytes of a device for one client. By default nine tenths of it."`
 	MaxStreams uint16         `group:"Limits" placeholder:"N" help:"Streams for one client. By default 256."`
 	Silence    time.Duration  `group:"Limits" placeholder:"TIME" help:"Free the memory of a client that is out of reach this long. By default 30s."`
-	Peer       []netip.Prefix `group:"Limits" xor:"peers" placeholder:"CIDR" help:"Networks of the servers that this one may copy from. By default the private ones."`
+	Peer       []netip.Prefix `group:"Limits" xor:"peers" placeholder:"CIDR" help:"Networks of the servers that this one may copy from. By default none, or loopback if it listens there."`
 	NoPeers    bool           `group:"Limits" xor:"peers" help:"Connect to no other server."`
 
 	Drain   time.Duration `default:"30s" placeholder:"TIME" help:"How long clients may go on after SIGTERM or an interrupt. By default ${default}."`

@@ -111,11 +111,15 @@ func (b *Bulk) Move(write bool, r ir.Range, offset int64, data []byte) error {
 	}
 	r.Off, r.Len = r.Off+offset, int64(len(data))
 	refusal, err := l.exchange(&wire.Chunk{Secret: b.secret, Write: write, Range: wire.NewRange(r)}, data)
+	if err == nil && refusal == nil {
+		b.idle <- l
+		return nil
+	}
+	// A worker may hang up after a refusal.
+	l.Close()
 	if err != nil {
-		l.Close()
 		return &BrokenError{err}
 	}
-	b.idle <- l
 	return refusal.Err()
 }
 

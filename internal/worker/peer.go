@@ -67,7 +67,7 @@ func (t *tickets) spend(secret string, r ir.Range) bool {
 func peer(address string, allowed []netip.Prefix) (netip.AddrPort, error) {
 	to, err := netip.ParseAddrPort(address)
 	if err != nil || !slices.ContainsFunc(allowed, func(network netip.Prefix) bool { return network.Contains(to.Addr().Unmap()) }) {
-		return to, errors.New("it is not in a network of this server's peers")
+		return to, errors.New("it is not an IP address in the networks of this server's peers (--peer)")
 	}
 	return to, nil
 }
