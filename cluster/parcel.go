@@ -34,9 +34,9 @@ type parcel struct {
 // onces makes the value for each key once.
 type onces[T any] struct{ makers sync.Map }
 
-func (o *onces[T]) get(key string, make func() (T, error)) (T, error) {
-	maker, _ := o.makers.LoadOrStore(key, sync.OnceValues(make))
-	return maker.(func() (T, error))()
+func (o *onces[T]) get(key string, maker func() (T, error)) (T, error) {
+	once, _ := o.makers.LoadOrStore(key, sync.OnceValues(maker))
+	return once.(func() (T, error))()
 }
 
 func pack(j *job.Job, opts Options) (*parcel, error) {

@@ -13,9 +13,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// DefaultKeep is how long a hub keeps results and queued runs, unless it is told
-// otherwise. Files and compiled code stay twice as long. MinKeep is the least.
-const DefaultKeep, MinKeep = 7 * 24 * time.Hour, time.Minute
+const (
+	// DefaultKeep is how long a hub keeps results and queued runs, unless it is told
+	// otherwise. Files and compiled code stay twice as long.
+	DefaultKeep = 7 * 24 * time.Hour
+	// MinKeep is the least that it can be told.
+	MinKeep = time.Minute
+)
 
 // These names are part of the stored format.
 const (
