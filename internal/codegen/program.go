@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"text/template"
+	"unicode"
 
 	"github.com/kernflow/kernflow/internal/ir"
 )
@@ -94,8 +95,19 @@ func (t Target) Program(kernels []*Kernel) (*ir.Program, []ir.Signature) {
 	}
 	out.WriteString(entries.String())
 	return &ir.Program{
-		Language: t.Language, Name: generatedFile, Source: out.String(), Settings: u.settings(), Generated: true,
+		Language: t.Language, Name: fileName(kernels[0].name()), Source: out.String(), Settings: u.settings(), Generated: true,
 	}, signatures
+}
+
+// fileName makes of a user's name one that compilers and the cache can show.
+func fileName(name string) string {
+	const most = 64
+	return strings.Map(func(r rune) rune {
+		if r == '+' || r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '_'
+	}, name[:min(len(name), most)]) + ".for"
 }
 
 // writeVariants keeps the preludes from the bodies that did not ask for them.

@@ -203,11 +203,11 @@ func (b *builder) addCapture(parent uintptr, n *driver.Node) error {
 // capture leaves in child what fn puts on a stream. Relaxed mode lets every other
 // thread go on allocating and freeing meanwhile.
 func (d *device) capture(child *uintptr, fn func(stream uintptr, capturing bool) error) (err error) {
-	stream, err := d.streams.get()
+	stream, err := d.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.put(stream)
+	defer d.streams.Put(stream)
 	if err := check("starting a capture", cu.beginCapture.Fast(stream, captureRelaxed)); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const rebaseAfter = 500 * time.Millisecond
 // clock places timed events on the host's clock, by their distance from a recent
 // one whose place is known.
 type clock struct {
-	events pool[uintptr]
+	events driver.Pool[uintptr]
 
 	mu       sync.Mutex
 	base     uintptr
@@ -24,9 +24,9 @@ type clock struct {
 
 func (c *clock) close() {
 	if c.base != 0 {
-		c.events.put(c.base)
+		c.events.Put(c.base)
 	}
-	c.events.drain()
+	c.events.Drain()
 }
 
 type stamp struct {
@@ -46,12 +46,12 @@ func (q *queue) Stamp() (driver.Stamp, error) {
 }
 
 func (d *device) recordTime(stream uintptr) (uintptr, error) {
-	event, err := d.clock.events.get()
+	event, err := d.clock.events.Get()
 	if err != nil {
 		return 0, err
 	}
 	if err := d.record(event, stream); err != nil {
-		d.clock.events.put(event)
+		d.clock.events.Put(event)
 		return 0, err
 	}
 	return event, nil
@@ -87,6 +87,6 @@ func (s stamp) Time() (time.Time, error) {
 	if err == nil && elapsed > rebaseAfter {
 		spent, c.base, c.baseTime = c.base, s.event, at
 	}
-	c.events.put(spent)
+	c.events.Put(spent)
 	return at, err
 }

@@ -16,12 +16,12 @@ type device struct {
 	info     ir.DeviceInfo
 	compiler func() (compile.Compiler, error)
 
-	fences pool[*fence]
+	fences driver.Pool[*fence]
 	// streams are idle, for bulk transfers and captures.
-	streams pool[uintptr]
+	streams driver.Pool[uintptr]
 	// landings are pinned buffers for the downloads of queues.
-	landings pool[[]byte]
-	stages   pool[*stage]
+	landings driver.Pool[[]byte]
+	stages   driver.Pool[*stage]
 	// stagers holds a token for each stage in use, which bounds pinned memory.
 	stagers chan struct{}
 	clock   clock
@@ -37,12 +37,12 @@ func newDevice(c *context, info ir.DeviceInfo) *device {
 		compiler: sync.OnceValues(func() (compile.Compiler, error) { return compilerFor(info.Capability) }),
 		stagers:  make(chan struct{}, maxStages),
 	}
-	d.fences.create, d.fences.destroy = d.newFence, func(f *fence) { c.destroyEvent(f.event) }
-	d.streams.create, d.streams.destroy = c.newStream, c.destroyStream
-	d.landings.create, d.landings.destroy = func() ([]byte, error) { return c.allocPinned(smallBytes) }, c.freePinned
-	d.stages.create, d.stages.destroy = c.newStage, c.destroyStage
-	d.clock.events.create = func() (uintptr, error) { return c.newEvent(eventDefault) }
-	d.clock.events.destroy = c.destroyEvent
+	d.fences.Create, d.fences.Destroy = d.newFence, func(f *fence) { c.destroyEvent(f.event) }
+	d.streams.Create, d.streams.Destroy = c.newStream, c.destroyStream
+	d.landings.Create, d.landings.Destroy = func() ([]byte, error) { return c.allocPinned(smallBytes) }, c.freePinned
+	d.stages.Create, d.stages.Destroy = c.newStage, c.destroyStage
+	d.clock.events.Create = func() (uintptr, error) { return c.newEvent(eventDefault) }
+	d.clock.events.Destroy = c.destroyEvent
 	return d
 }
 
@@ -79,10 +79,10 @@ func (d *device) Free(base uintptr, _ int64) { d.call(cu.memFree, base) }
 func (d *device) Close() error {
 	d.idle.close()
 	d.clock.close()
-	d.stages.drain()
-	d.landings.drain()
-	d.fences.drain()
-	d.streams.drain()
+	d.stages.Drain()
+	d.landings.Drain()
+	d.fences.Drain()
+	d.streams.Drain()
 	return d.release()
 }
 

@@ -31,12 +31,12 @@ func (d *device) newFence() (*fence, error) {
 }
 
 func (d *device) mark(stream uintptr) (*fence, error) {
-	f, err := d.fences.get()
+	f, err := d.fences.Get()
 	if err != nil {
 		return nil, err
 	}
 	if err := d.record(f.event, stream); err != nil {
-		d.fences.put(f)
+		d.fences.Put(f)
 		return nil, err
 	}
 	f.state = notReady
@@ -79,7 +79,7 @@ func (f *fence) Wait() error {
 	if d.prints.Load() {
 		f.flushPrints()
 	}
-	d.fences.put(f)
+	d.fences.Put(f)
 	return err
 }
 

@@ -6,42 +6,12 @@ import (
 	"unsafe"
 
 	"github.com/kernflow/kernflow/internal/dl"
+	"github.com/kernflow/kernflow/internal/driver"
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
 // hostBuffers holds the open buffers of AllocHost, which every GPU can reach.
-var hostBuffers = spans{ends: map[uintptr]uintptr{}}
-
-// spans is a set of ranges of host memory.
-type spans struct {
-	mu   sync.RWMutex
-	ends map[uintptr]uintptr
-}
-
-func (s *spans) add(b []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ends[hostAddress(b)] = hostAddress(b) + uintptr(len(b))
-}
-
-func (s *spans) remove(b []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.ends, hostAddress(b))
-}
-
-// hold reports whether one of the ranges has all of b.
-func (s *spans) hold(b []byte) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	first := hostAddress(b)
-	for start, end := range s.ends {
-		if start <= first && first+uintptr(len(b)) <= end {
-			return true
-		}
-	}
-	return false
-}
+var hostBuffers driver.Spans
 
 func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
 	// Pinned memory dies with its context, and a Go slice may outlive the device.
@@ -55,9 +25,9 @@ func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
 		return nil, nil, err
 	}
 	clear(data)
-	hostBuffers.add(data)
+	hostBuffers.Add(data)
 	free := sync.OnceFunc(func() {
-		hostBuffers.remove(data)
+		hostBuffers.Remove(data)
 		c.freePinned(data)
 		_ = c.release()
 	})

@@ -78,11 +78,11 @@ func (q *queue) Upload(dst driver.Pointer, src []byte) error {
 // inside the driver for as long as the stream is busy.
 func (q *queue) Download(dst []byte, src driver.Pointer) error {
 	d := q.device
-	landing, err := d.landings.get()
+	landing, err := d.landings.Get()
 	if err != nil {
 		return err
 	}
-	defer d.landings.put(landing)
+	defer d.landings.Put(landing)
 	for part := range slices.Chunk(dst, smallBytes) {
 		r := d.call(cu.copyDtoH, hostAddress(landing), address(src), uintptr(len(part)), q.stream)
 		if err := check("downloading", r); err != nil {
@@ -103,7 +103,7 @@ func (q *queue) After(other driver.Queue) error {
 		return err
 	}
 	// The wait holds on to this recording, so the event is free to be used again.
-	defer o.device.fences.put(f)
+	defer o.device.fences.Put(f)
 	return check("ordering two streams", q.device.call(cu.streamWaitEvent, q.stream, f.event, 0))
 }
 

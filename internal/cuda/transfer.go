@@ -57,11 +57,11 @@ func (d *device) reach(peer *device) bool {
 
 // aside lets submit put work on an idle stream, and waits for it.
 func (d *device) aside(submit func(stream uintptr) error) error {
-	stream, err := d.streams.get()
+	stream, err := d.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.put(stream)
+	defer d.streams.Put(stream)
 	if err := submit(stream); err != nil {
 		return err
 	}
@@ -83,13 +83,13 @@ func (d *device) move(t *transfer) error {
 	if len(t.host) == 0 {
 		return nil
 	}
-	stream, err := d.streams.get()
+	stream, err := d.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.put(stream)
+	defer d.streams.Put(stream)
 	t.stream = stream
-	if !hostBuffers.hold(t.host) {
+	if !hostBuffers.Hold(t.host) {
 		return d.moveStaged(t)
 	}
 	if err := d.do(func() error { return t.send(t.host, 0) }); err != nil {
@@ -128,7 +128,7 @@ func (d *device) hire(want int) int {
 // work moves chunks until none is left, and gives up one right to a stage.
 func (d *device) work(t *transfer) error {
 	defer func() { <-d.stagers }()
-	s, err := d.stages.get()
+	s, err := d.stages.Get()
 	if err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (d *device) work(t *transfer) error {
 		d.destroyStage(s)
 		return err
 	}
-	d.stages.put(s)
+	d.stages.Put(s)
 	return nil
 }
 

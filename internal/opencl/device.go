@@ -22,6 +22,9 @@ type device struct {
 	lost  atomic.Pointer[error]
 	clock func() (clock, error)
 	fresh freshPrograms
+	// pinned holds the memory from AllocHost, and stages that which transfers use.
+	pinned driver.Spans
+	stages driver.Pool[stage]
 
 	mu      sync.Mutex
 	buffers map[uintptr]*buffer
@@ -43,6 +46,7 @@ func (d *device) open() error {
 	if d.bulk, err = d.createQueue(); err != nil {
 		cl.releaseContext.Fast(d.context)
 	}
+	d.stages.Create, d.stages.Destroy = d.newStage, func(s stage) { s.free() }
 	d.clock = sync.OnceValues(d.readClock)
 	return err
 }
@@ -66,7 +70,7 @@ func (d *device) NewQueue() (driver.Queue, error) {
 }
 
 func (d *device) Write(dst driver.Pointer, src []byte) error {
-	if err := d.transfer(cl.write, "clEnqueueWriteBuffer", d.bulk, dst, src); err != nil {
+	if err := d.move(dst, src, true); err != nil {
 		return err
 	}
 	// A blocking write promises only that src is free again.
@@ -74,7 +78,7 @@ func (d *device) Write(dst driver.Pointer, src []byte) error {
 }
 
 func (d *device) Read(dst []byte, src driver.Pointer) error {
-	return d.transfer(cl.read, "clEnqueueReadBuffer", d.bulk, src, dst)
+	return d.move(src, dst, false)
 }
 
 // transfer makes a blocking read or write.
@@ -93,6 +97,7 @@ func (*device) CopyFrom(driver.Pointer, driver.Device, driver.Pointer, int64) (b
 
 func (d *device) Close() error {
 	d.fresh.releaseAll()
+	d.stages.Drain()
 	return errors.Join(
 		d.check("clReleaseCommandQueue", status(cl.releaseQueue.Fast(d.bulk))),
 		d.check("clReleaseContext", status(cl.releaseContext.Fast(d.context))))

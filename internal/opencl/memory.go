@@ -126,7 +126,9 @@ func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
 	}
 	data := dl.Bytes(address, bytes)
 	clear(data)
+	d.pinned.Add(data)
 	return data, func() {
+		d.pinned.Remove(data)
 		cl.unmap.Fast(d.bulk, mem, address, 0, 0, 0)
 		cl.finish.Fast(d.bulk)
 		d.releaseMem(mem)

@@ -109,8 +109,10 @@ func (p *planner) expandLoop(steps []*step, op *ir.Op, cond *ir.Value) []*step {
 	rounds := 1
 	if n, plain := p.measure(op.Body); plain && p.has(ir.PassUnroll) && p.Target.GPU {
 		rounds = max(1, min(guardedSteps/max(n, 1), maxGuardedRounds))
-		if op.Shape.Slot == 0 {
-			rounds = int(max(1, min(int64(rounds), limit)))
+		// Spread a known limit evenly, so that few rounds lie past it.
+		if most := int64(rounds); op.Shape.Slot == 0 && limit < most*most {
+			turns := max(1, (limit+most-1)/most)
+			rounds = int(max(1, (limit+turns-1)/turns))
 		}
 	}
 	if rounds > 1 {

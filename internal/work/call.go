@@ -92,6 +92,9 @@ func (d *Device) try(s *engine.Stream, nodes []*Node, alone bool) (work *engine.
 // gather turns nodes into the call's units.
 func (c *call) gather(nodes []*Node) {
 	for _, n := range nodes {
+		if n != nil && n.Controls() && n.ran.Swap(true) {
+			n = n.asGraph()
+		}
 		switch {
 		case n == nil:
 		case n.Kind < GroupOp && !n.Controls():

@@ -33,6 +33,17 @@ func (g *Graph) Init(name string, nodes []*Node) {
 	g.nodes.Store(&nodes)
 }
 
+// asGraph returns a graph of n alone, which lasts as long as n. It saves planning a
+// loop again each time that it is run.
+func (n *Node) asGraph() *Node {
+	if n.own.Load() == nil {
+		g := new(Graph)
+		g.Init("", []*Node{n})
+		n.own.CompareAndSwap(nil, g)
+	}
+	return &n.own.Load().Node
+}
+
 func (g *Graph) body() ([]*Node, error) {
 	if nodes := g.nodes.Load(); nodes != nil {
 		return *nodes, nil

@@ -60,6 +60,10 @@ type Detail struct {
 
 	// evaluated is the last result of Dynamic.
 	evaluated atomic.Pointer[evaluation]
+	// ran says that a loop or a branch has been given to Do, and own is its graph
+	// once it has been given again.
+	ran atomic.Bool
+	own atomic.Pointer[Graph]
 }
 
 // Operand is a *Buffer, *Var, *Temp or *Slice.
