@@ -86,12 +86,8 @@ type painter struct {
 
 func findPainters(ctx context.Context, urlFiles []string) (painters []*painter, err error) {
 	add := func(where, url string, devices []kf.DeviceInfo) {
-		// CUDA and OpenCL may list the same GPU, and OpenCL the processor again.
-		seen := map[string]bool{}
-		for _, d := range devices {
-			if d.Backend == "cpu" || d.GPU && !seen[d.UUID] {
-				painters, seen[d.UUID] = append(painters, &painter{DeviceInfo: d, where: where, url: url}), true
-			}
+		for _, d := range distinct(devices) {
+			painters = append(painters, &painter{DeviceInfo: d, where: where, url: url})
 		}
 	}
 	devices, err := kf.Devices(ctx)
@@ -110,6 +106,18 @@ func findPainters(ctx context.Context, urlFiles []string) (painters []*painter, 
 		add(file, url, devices)
 	}
 	return painters, nil
+}
+
+// distinct lists each device of one machine once. CUDA and OpenCL may list the same
+// GPU, and OpenCL the processor again. Not every driver gives a UUID.
+func distinct(devices []kf.DeviceInfo) (list []kf.DeviceInfo) {
+	seen := map[string]bool{}
+	for _, d := range devices {
+		if id := cmp.Or(d.UUID, d.Spec); d.Backend == "cpu" || d.GPU && !seen[id] {
+			list, seen[id] = append(list, d), true
+		}
+	}
+	return list
 }
 
 func (p *painter) open(ctx context.Context) (*kf.Device, error) {

@@ -6,9 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/servertest"
 )
 
@@ -51,5 +53,13 @@ func TestRun(t *testing.T) {
 		if got, want := picture.(*image.Gray).Pix[i], shade(i%size, i/size, size); got != want {
 			t.Fatalf("pixel %d of row %d is %d, want %d", i%size, i/size, got, want)
 		}
+	}
+}
+
+func TestEachGPUPaintsOnce(t *testing.T) {
+	want := []kf.DeviceInfo{{Spec: "cuda:0", GPU: true, UUID: "a"}, {Spec: "opencl:1", GPU: true}, {Spec: "opencl:2", GPU: true}}
+	again := []kf.DeviceInfo{{Spec: "opencl:0", GPU: true, UUID: "a"}, {Spec: "opencl:3"}}
+	if got := distinct(append(want, again...)); !slices.Equal(got, want) {
+		t.Errorf("the painters are %v", got)
 	}
 }
