@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -83,6 +84,9 @@ func (b *bench) graph(steps int) error {
 	if err != nil {
 		return err
 	}
+	// Most programs wait with a context that can end, which costs more.
+	ctx, cancel := context.WithCancel(b.ctx)
+	defer cancel()
 	launch := func(c *counter) func() error {
 		a, value := kf.NewVar("a", int32(0)), int32(0)
 		ops := []kf.Op{add.Each(a, c.x, c.y)}
@@ -94,7 +98,7 @@ func (b *bench) graph(steps int) error {
 			value++
 			a.Set(value)
 			c.want += value + int32(steps-1)
-			return c.dev.Do(g).Wait(b.ctx)
+			return c.dev.Do(g).Wait(ctx)
 		}
 	}
 	us, err := b.medians(300, launch(both[0]), launch(both[1]), b.bare.call, b.bare.pingPong)
@@ -102,8 +106,8 @@ func (b *bench) graph(steps int) error {
 		return err
 	}
 	over := us[0] - us[1]
-	fmt.Fprintf(b.out, "graph of %d, launch and wait\t%.1f µs\tlocal %.1f, gRPC call %.1f, on a stream %.1f\t%.2f× a call, %.2f× on a stream\t≤ 1.3× a call: %s\n",
-		steps, us[0], us[1], us[2], us[3], over/us[2], over/us[3], verdict(over <= 1.3*us[2]))
+	fmt.Fprintf(b.out, "graph of %d, launch and wait\t%.1f µs\tlocal %.1f, gRPC call %.1f, on a stream %.1f\t%.2f× a call, %.2f× on a stream\t≤ 1.3× a call: %s, on a stream: %s\n",
+		steps, us[0], us[1], us[2], us[3], over/us[2], over/us[3], verdict(over <= 1.3*us[2]), verdict(over <= 1.3*us[3]))
 	return cmp.Or(b.check(both[0]), b.check(both[1]))
 }
 

@@ -99,8 +99,8 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 		return nil, errors.Join(err, x.conn.Close())
 	}
 	x.bulk = link.NewBulk(x.alive, x.endpoint, session.Key)
-	x.out.init(x.alive)
-	x.running.Go(func() { x.out.send(x.stream) })
+	x.out.init(x.alive, x.stream)
+	x.running.Go(x.out.send)
 	x.running.Go(func() {
 		_ = x.lose(x.receive())
 		x.conn.Close()
@@ -148,6 +148,7 @@ func (x *Executor) deliver(reply *wire.Reply) bool {
 			return false
 		}
 		waiting[0].passed = kind.Passed
+		x.out.heard.Store(max(x.out.heard.Load(), waiting[0].end))
 		close(waiting[0].done)
 		waiting[0], x.fences[kind.Passed.Queue] = nil, waiting[1:]
 	case *wire.Reply_Answer:

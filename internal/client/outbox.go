@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,22 +19,32 @@ const (
 	fullBytes = 4 * wire.MaxBatchBytes
 )
 
-// An outbox gathers commands in one order, for one goroutine to send.
+// An outbox gathers commands in one order, for a goroutine of its own to send.
 type outbox struct {
-	alive context.Context
-	wake  chan struct{}
+	alive  context.Context
+	stream grpc.ClientStream
+	wake   chan struct{}
+	// heard counts the bytes that the worker is known to have read.
+	heard atomic.Int64
+	// sending is held from taking a batch until gRPC has it. Under mu it is only tried.
+	sending sync.Mutex
 
 	mu      sync.Mutex
 	room    sync.Cond
 	encoder wire.Encoder
+	// taken counts the bytes before those in the encoder.
+	taken int64
 	// idle says that the sender must be woken, and urgent that somebody waits for
 	// what is in the batch.
 	idle, urgent, closed bool
 }
 
-func (o *outbox) init(alive context.Context) {
-	o.alive, o.wake, o.room.L = alive, make(chan struct{}, 1), &o.mu
+func (o *outbox) init(alive context.Context, stream grpc.ClientStream) {
+	o.alive, o.stream, o.wake, o.room.L = alive, stream, make(chan struct{}, 1), &o.mu
 }
+
+// end counts the bytes that have been added. It is called with mu held.
+func (o *outbox) end() int64 { return o.taken + int64(len(o.encoder.Batch)) }
 
 // add has encode add commands, and sends them soon.
 func (o *outbox) add(encode func(*wire.Encoder) error) error {
@@ -63,11 +74,19 @@ func (o *outbox) signal() {
 	}
 }
 
-// hurry sends at once what has been added.
+// hurry sends at once what has been added. Waking the sender can take a third of a
+// round trip, so the caller sends if the worker has read nearly all: gRPC then has
+// room, and cannot make it wait.
 func (o *outbox) hurry() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.encoder.Batch) > 0 {
+	switch batch := &o.encoder.Batch; {
+	case len(*batch) == 0:
+	case o.end()-o.heard.Load() <= eagerBytes && !o.closed && o.sending.TryLock():
+		defer o.sending.Unlock()
+		_ = o.stream.SendMsg(batch)
+		o.taken, *batch = o.end(), (*batch)[:0]
+	default:
 		o.urgent = true
 		o.signal()
 	}
@@ -98,7 +117,7 @@ func (o *outbox) take(spare wire.Batch) (batch wire.Batch, lingers, closed bool)
 	case <-o.wake:
 	default:
 	}
-	batch, o.encoder.Batch = o.encoder.Batch, spare[:0]
+	o.taken, batch, o.encoder.Batch = o.end(), o.encoder.Batch, spare[:0]
 	lingers = len(batch) > 0 && !o.urgent
 	o.idle, o.urgent = !lingers, false
 	o.room.Broadcast()
@@ -106,20 +125,22 @@ func (o *outbox) take(spare wire.Batch) (batch wire.Batch, lingers, closed bool)
 }
 
 // send leaves errors to the receiver, which gets their cause.
-func (o *outbox) send(stream grpc.ClientStream) {
+func (o *outbox) send() {
 	defer o.take(nil)
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
 	var batch, message wire.Batch
 	for {
 		var lingers, closed bool
+		o.sending.Lock()
 		batch, lingers, closed = o.take(batch)
 		for rest := batch; len(rest) > 0; {
 			message, rest = rest.Cut()
-			_ = stream.SendMsg(&message)
+			_ = o.stream.SendMsg(&message)
 		}
+		o.sending.Unlock()
 		if closed {
-			_ = stream.CloseSend()
+			_ = o.stream.CloseSend()
 			return
 		}
 		var lingered <-chan time.Time

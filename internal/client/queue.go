@@ -54,11 +54,14 @@ func (q *queue) Mark() (executor.Fence, error) {
 	x := q.x
 	f := &fence{x: x, done: make(chan struct{})}
 	err := x.out.add(func(e *wire.Encoder) error {
-		f.works, q.unmarked = q.unmarked, nil
+		if err := e.Add(&wire.Command{Kind: &wire.Command_Mark{Mark: q.id}}); err != nil {
+			return err
+		}
+		f.end, f.works, q.unmarked = x.out.end(), q.unmarked, nil
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		x.fences[q.id] = append(x.fences[q.id], f)
-		return e.Add(&wire.Command{Kind: &wire.Command_Mark{Mark: q.id}})
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -87,6 +90,8 @@ func (q *queue) Close() error {
 type fence struct {
 	x     *Executor
 	works []*executor.Work
+	// end is where its mark ends in the stream.
+	end int64
 	// done is closed when passed is set.
 	done   chan struct{}
 	passed *wire.Passed

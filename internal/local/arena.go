@@ -1,12 +1,9 @@
 package local
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/driver"
-	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
@@ -42,10 +39,8 @@ func (q *queue) arena(bytes int64) (*arena, error) {
 			return a, nil
 		}
 	}
-	id, err := q.x.memory.alloc(bytes)
-	if errors.Is(err, ir.ErrOutOfMemory) {
-		return nil, fmt.Errorf("%w: %w", err, executor.ErrNoScratch)
-	} else if err != nil {
+	id, err := q.x.memory.allocScratch(bytes)
+	if err != nil {
 		return nil, err
 	}
 	a := &arena{id: id, bytes: bytes, users: 1}

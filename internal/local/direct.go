@@ -171,7 +171,7 @@ func usualOp(k *ir.ForKernel) *ir.Op {
 func (q *queue) runTemplate(w *executor.Work, r *runnable) error {
 	if r.ScratchBytes > 0 && q.scratch == 0 {
 		var err error
-		if q.scratch, err = q.x.memory.alloc(directScratchBytes); err != nil {
+		if q.scratch, err = q.x.memory.allocScratch(directScratchBytes); err != nil {
 			return err
 		}
 		if q.direct.scratch, err = q.x.memory.pointer(ir.Range{Buffer: q.scratch}); err != nil {

@@ -9,12 +9,9 @@ import (
 	"sync"
 
 	"github.com/kernflow/kernflow/internal/driver"
+	"github.com/kernflow/kernflow/internal/executor"
 	"github.com/kernflow/kernflow/internal/ir"
 )
-
-// ErrOverLimit is the ir.ErrOutOfMemory of Config.MaxBytes. Work that fails with it
-// has not started.
-var ErrOverLimit = fmt.Errorf("%w", ir.ErrOutOfMemory)
 
 // memory names a device's allocations, and pools the freed ones by size.
 type memory struct {
@@ -85,6 +82,15 @@ func (m *memory) alloc(size int64) (ir.BufferID, error) {
 	return id, nil
 }
 
+// allocScratch is alloc for work that has not started.
+func (m *memory) allocScratch(size int64) (ir.BufferID, error) {
+	id, err := m.alloc(size)
+	if errors.Is(err, ir.ErrOutOfMemory) {
+		err = fmt.Errorf("%w: %w", err, executor.ErrNoScratch)
+	}
+	return id, err
+}
+
 func (m *memory) take(block int64) (uintptr, error) {
 	m.mu.Lock()
 	if free := m.pool[block]; len(free) > 0 {
@@ -122,7 +128,7 @@ func (m *memory) count(bytes int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if bytes > m.limit-m.held {
-		return fmt.Errorf("%w: %d bytes are needed, with %d in use of this client's limit of %d", ErrOverLimit, bytes, m.held, m.limit)
+		return fmt.Errorf("%w: %d bytes are needed, with %d in use of this client's limit of %d", ir.ErrOutOfMemory, bytes, m.held, m.limit)
 	}
 	m.held += bytes
 	return nil

@@ -15,7 +15,7 @@ import (
 )
 
 // Each decodes the batch's commands and visits them, until one fails.
-func (b Batch) Each(visit func(*Command) error) error {
+func (b Batch) Each(visit func(c *Command, last bool) error) error {
 	options := proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: MaxDepth + 10}
 	for len(b) > 0 {
 		field, kind, head := protowire.ConsumeTag(b)
@@ -30,10 +30,10 @@ func (b Batch) Each(visit func(*Command) error) error {
 		if err := options.Unmarshal(encoded, c); err != nil {
 			return err
 		}
-		if err := visit(c); err != nil {
+		b = b[head+size:]
+		if err := visit(c, len(b) == 0); err != nil {
 			return err
 		}
-		b = b[head+size:]
 	}
 	return nil
 }

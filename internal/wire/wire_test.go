@@ -96,7 +96,7 @@ func TestTablesStayBounded(t *testing.T) {
 		index := must(e.Kernel(&ir.Kernel{Program: p, Name: "k"}))
 		for rest := e.Batch; len(rest) > 0; {
 			e.Batch, rest = rest.Cut()
-			must(0, e.Batch.Each(d.Define))
+			must(0, e.Batch.Each(func(c *Command, _ bool) error { return d.Define(c) }))
 		}
 		e.Batch = nil
 		same(t, must(d.Kernel(index)).Program.Key(), p.Key())
@@ -111,7 +111,7 @@ func TestLaunchCarriesOnlyChanges(t *testing.T) {
 	launch := func(a int64) (*Launch, *ir.Bindings) {
 		b := &ir.Bindings{Values: []ir.Value{ir.IntValue(1), ir.IntValue(a)}, Shapes: []ir.Shape{{Size: ir.Dim{X: 3}}}}
 		m := sent(must(e.Submit(1, &executor.Work{Graph: g, Bindings: b})))
-		must(0, e.Batch.Each(d.Define))
+		must(0, e.Batch.Each(func(c *Command, _ bool) error { return d.Define(c) }))
 		e.Batch = nil
 		var w executor.Work
 		must(d.Work(m, &w))

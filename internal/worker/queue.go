@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/local"
 	"github.com/kernflow/kernflow/internal/wire"
 )
 
@@ -23,6 +22,7 @@ const (
 
 // A queue has three goroutines: the session's reader fills inbox, feed gives that
 // to the executor, and watch waits for the fences that do not pass at once.
+// Waking feed takes longer than a launch, so on an idle device the reader does its part.
 type queue struct {
 	s      *session
 	id     uint64
@@ -30,16 +30,18 @@ type queue struct {
 	inbox  chan step
 	fences chan *fence
 
-	// These are the reader's. given counts the jobs.
-	unmarked []*job
-	given    int64
+	// These are the reader's. given counts the jobs, and sent the steps in inbox so far.
+	unmarked    []*job
+	given, sent int64
+	// fed counts the steps that feed has finished with.
+	fed atomic.Int64
 
 	// ended counts the jobs before the last fence that has passed, and watched the
 	// fences that watch has yet to pass.
 	ended, watched atomic.Int64
 	// failure is what fences have said since the client's last.
 	failure error
-	// broken is feed's: why work since the last mark may be out of order.
+	// broken is for whoever takes steps: why work since the last mark may be out of order.
 	broken error
 	// followers counts the queues that are about to wait for this one.
 	followers sync.WaitGroup
@@ -87,18 +89,38 @@ func (s *session) openQueue(id uint64) error {
 	return nil
 }
 
+func (q *queue) send(s step) {
+	q.sent++
+	q.inbox <- s
+}
+
+// quiet reports whether the reader may take a step itself: feed and watch have
+// nothing to do, and there is no other queue to keep waiting.
+func (q *queue) quiet() bool {
+	return len(q.s.queues) == 1 && q.fed.Load() == q.sent && q.watched.Load() == 0
+}
+
 func (q *queue) submit(j *job) error {
-	q.given, q.unmarked = q.given+1, append(q.unmarked, j)
-	q.inbox <- j
+	idle := j.prepared == nil && !j.Blocks && q.ended.Load() == q.given && q.quiet()
+	if q.given, q.unmarked = q.given+1, append(q.unmarked, j); idle {
+		j.take(q)
+	} else {
+		q.send(j)
+	}
 	if len(q.unmarked) > maxUnmarked {
 		return fmt.Errorf("more than %d pieces of work have no mark behind them", maxUnmarked)
 	}
 	return nil
 }
 
-func (q *queue) mark() {
-	q.inbox <- &fence{given: q.given, jobs: q.unmarked}
-	q.unmarked = nil
+// mark may spin for a moment, but only behind the last command of a message.
+func (q *queue) mark(last bool) {
+	f := &fence{given: q.given, jobs: q.unmarked}
+	if q.unmarked = nil; last && q.quiet() {
+		f.take(q)
+	} else {
+		q.send(f)
+	}
 }
 
 // count adds the queue's unfinished work to work.
@@ -110,18 +132,18 @@ func (q *queue) count(work *sync.WaitGroup) {
 
 func (q *queue) barrier(work *sync.WaitGroup) {
 	work.Add(1)
-	q.inbox <- &fence{given: q.given, work: work}
+	q.send(&fence{given: q.given, work: work})
 }
 
 func (q *queue) after(other *queue) {
 	reached := make(chan struct{})
 	other.followers.Add(1)
-	other.inbox <- stepFunc(func() { close(reached) })
-	q.inbox <- stepFunc(func() {
+	other.send(stepFunc(func() { close(reached) }))
+	q.send(stepFunc(func() {
 		defer other.followers.Done()
 		<-reached
 		q.broken = cmp.Or(q.broken, q.device.After(other.device))
-	})
+	}))
 }
 
 // close is a chore, so that later chores still come after the queue's work.
@@ -138,7 +160,9 @@ func (q *queue) close(closed func(error)) {
 func (q *queue) feed() {
 	defer close(q.fences)
 	burst := make([]*job, 0, maxBurst)
+	var steps int64
 	for s := range q.inbox {
+		steps++
 		if j, ok := s.(*job); ok && j.isPlainOp() {
 			if burst, s = append(burst, j), nil; len(q.inbox) > 0 && len(burst) < maxBurst && !j.Blocks {
 				continue
@@ -152,6 +176,7 @@ func (q *queue) feed() {
 		if burst = burst[:0]; s != nil {
 			s.take(q)
 		}
+		q.fed.Store(steps)
 	}
 }
 
@@ -169,7 +194,7 @@ func (j *job) take(q *queue) {
 		if t != nil && t.Download {
 			t.Host = make([]byte, t.Device.Len)
 		}
-		if j.refused = q.device.Submit(&j.Work); errors.Is(j.refused, local.ErrOverLimit) {
+		if j.refused = q.device.Submit(&j.Work); errors.Is(j.refused, executor.ErrNoScratch) {
 			<-j.freed
 			j.refused = q.device.Submit(&j.Work)
 		}

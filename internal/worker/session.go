@@ -160,14 +160,14 @@ func (s *session) send(r *wire.Reply) {
 
 func (s *session) since(t time.Time) int64 { return int64(t.Sub(s.started)) }
 
-func (s *session) obey(c *wire.Command) error {
+func (s *session) obey(c *wire.Command, last bool) error {
 	switch c := c.Kind.(type) {
 	case *wire.Command_Submit:
 		return s.submit(c.Submit)
 	case *wire.Command_Mark:
 		q, err := s.queue(c.Mark)
 		if err == nil {
-			q.mark()
+			q.mark(last)
 		}
 		return err
 	case *wire.Command_After:

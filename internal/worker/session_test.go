@@ -226,6 +226,23 @@ func (r *refusals) Submit(w *executor.Work) error {
 	return err
 }
 
+func TestReaderLaunchesOnAnIdleDevice(t *testing.T) {
+	p, op := new(paper), each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
+	s := paperSession(p)
+	must(s.x.Prepare(&executor.Work{Op: &op}, true))
+	s.queues[2].close(ok)
+	delete(s.queues, 2)
+	q := s.queues[1]
+	c := &script{beforeEnd: func() {
+		if q.sent != 0 || q.ended.Load() != 1 {
+			t.Errorf("%d steps went to another goroutine, and %d jobs have ended", q.sent, q.ended.Load())
+		}
+	}}
+	if ok(c.do(op).add(mark(1)).play(s)); p.launches != 1 {
+		t.Errorf("there were %d launches", p.launches)
+	}
+}
+
 // promises checks that each op is followed by as many as it says.
 type promises struct {
 	executor.Queue
