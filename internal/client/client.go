@@ -12,6 +12,7 @@ import (
 	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -34,6 +35,8 @@ type Executor struct {
 	bulk     *link.Bulk
 	out      outbox
 	checks   checks
+	// near says that the last fence that was waited for passed within spinTime.
+	near atomic.Bool
 
 	// alive ends with the session. Its cause is the error of all that comes later.
 	alive   context.Context

@@ -47,3 +47,18 @@ func TestCallersSendWhatCannotWait(t *testing.T) {
 		t.Errorf("callers sent %d bytes that nobody has read, and woke the sender %d times", stream.bytes, len(o.wake))
 	}
 }
+
+func TestPollSendsTheMarkAndReturns(t *testing.T) {
+	x := &Executor{alive: t.Context(), fences: map[uint64][]*fence{}}
+	stream := new(counted)
+	x.out.init(x.alive, stream)
+	x.near.Store(true)
+	f, err := (&queue{x: x, id: 1}).Mark()
+	if err != nil || f.Poll(true) || f.Poll(true) || stream.messages != 1 || spinning.Load() {
+		t.Fatalf("with no answer, %d messages were sent, and the error is %v", stream.messages, err)
+	}
+	x.deliver(&wire.Reply{Kind: &wire.Reply_Passed{Passed: &wire.Passed{Queue: 1}}})
+	if !f.Poll(true) || f.Wait() != nil || x.out.heard.Load() != int64(stream.bytes) {
+		t.Errorf("after the answer, %d bytes of %d count as read", x.out.heard.Load(), stream.bytes)
+	}
+}

@@ -90,8 +90,9 @@ func (q *queue) Close() error {
 type fence struct {
 	x     *Executor
 	works []*executor.Work
-	// end is where its mark ends in the stream.
-	end int64
+	// end is where its mark ends in the stream, and asked when it was first waited for.
+	end   int64
+	asked time.Time
 	// done is closed when passed is set.
 	done   chan struct{}
 	passed *wire.Passed
@@ -108,19 +109,20 @@ func (f *fence) arrived() bool {
 
 func (f *fence) Poll(spin bool) bool {
 	if spin {
-		f.x.out.hurry()
+		f.ask()
 	}
 	return f.arrived() || f.x.alive.Err() != nil
 }
 
 func (f *fence) Wait() error {
 	x := f.x
-	if !f.arrived() {
-		x.out.hurry()
-		select {
-		case <-f.done:
-		case <-x.alive.Done():
-		}
+	f.ask()
+	select {
+	case <-f.done:
+	case <-x.alive.Done():
+	}
+	if !f.asked.IsZero() {
+		x.near.Store(time.Since(f.asked) < spinTime)
 	}
 	if !f.arrived() {
 		return context.Cause(x.alive)
