@@ -129,6 +129,7 @@ func TestLimits(t *testing.T) {
 	ok(dev.Sync(t.Context()))
 
 	fails(t, dev.Do(kf.NewGraph("large", scratch(limit, 1)...)).Wait(t.Context()), kf.ErrOutOfMemory, "client's limit")
+	fails(t, dev.Do(kf.NewGraph("overflowing", scratch(1<<62-4, 2)...)).Wait(t.Context()), kf.ErrOutOfMemory, "exbibytes")
 	ok(dev.Do(kf.NewGraph("shared", scratch(limit/4, 8)...)).Wait(t.Context()))
 
 	stream := must(dev.NewStream())

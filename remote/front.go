@@ -116,12 +116,17 @@ func (s *Server) leave() {
 	s.clients.Done()
 }
 
-// follow counts what a worker reports, until it ends.
+// follow counts what a worker reports, until it ends. One that hangs is ended, as
+// it would keep its seat and its memory for good.
 func (s *Server) follow(route link.Route, c *child) {
 	defer s.leave()
 	s.metrics.sessions.Add(1)
 	started, last := time.Now(), new(wire.Usage)
-	for report := new(wire.Report); c.control.Receive(report) == nil && report.Usage != nil; report = new(wire.Report) {
+	for c.control.Await(max(s.config.Limits.Silence, link.Patience)) {
+		report := new(wire.Report)
+		if c.control.Receive(report) != nil || report.Usage == nil {
+			break
+		}
 		s.metrics.add(last, report.Usage)
 		last = report.Usage
 	}

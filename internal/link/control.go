@@ -79,6 +79,19 @@ func (c *Control) Send(m proto.Message) error {
 // Receive reads a message.
 func (c *Control) Receive(m proto.Message) error { return protodelim.UnmarshalFrom(c.in, m) }
 
+// Await reports whether a message begins within about so much time.
+func (c *Control) Await(patience time.Duration) bool {
+	for range waits {
+		if c.conn.SetReadDeadline(time.Now().Add(patience/waits)) != nil {
+			return false
+		}
+		if _, err := c.in.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err == nil && c.conn.SetReadDeadline(time.Time{}) == nil
+		}
+	}
+	return false
+}
+
 // Hand gives conn to the worker, and closes it here. If it must relay, it returns
 // when the connection has ended.
 func (c *Control) Hand(conn net.Conn) error {

@@ -1,7 +1,10 @@
 package local
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -175,8 +178,21 @@ func (x *Executor) checkGraph(g *graph, b *ir.Bindings) error {
 	})
 }
 
+// checkTemporaries refuses sizes whose sum would overflow in the planner.
+func checkTemporaries(g *graph, b *ir.Bindings) error {
+	room := int64(math.MaxInt64 / 2)
+	for i := 0; b != nil && i < len(b.Values); i++ {
+		if v := &b.Values[i]; v.Buffer.IsTemp() {
+			if room -= v.Len; room < 0 {
+				return fmt.Errorf("%w: the temporaries of %s take exbibytes", ir.ErrOutOfMemory, g.Name)
+			}
+		}
+	}
+	return nil
+}
+
 func (x *Executor) plan(g *graph, b *ir.Bindings) (*runnable, error) {
-	if err := x.checkGraph(g, b); err != nil {
+	if err := cmp.Or(x.checkGraph(g, b), checkTemporaries(g, b)); err != nil {
 		return nil, err
 	}
 	opts := x.options(g.Passes, g.compiled)

@@ -3,7 +3,6 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/ir"
@@ -32,8 +31,6 @@ type HeldGraph struct {
 	Bindings *ir.Bindings
 	// BindingsBytes is about the memory that they take.
 	BindingsBytes int64
-	// TempBytes is the size of all the temporaries in Bindings, or math.MaxInt64.
-	TempBytes int64
 	// Fixed spans, for each buffer that the ops name themselves, all that they name.
 	Fixed []ir.Range
 
@@ -92,13 +89,12 @@ func (g *HeldGraph) survey() {
 // planner sizes it by the first.
 func (g *HeldGraph) measure() error {
 	seen := map[ir.BufferID]*ir.Value{}
-	g.TempBytes, g.BindingsBytes = 0, valuesBytes(g.Bindings.Values)+int64(len(g.Bindings.Shapes))*valueBytes
+	g.BindingsBytes = valuesBytes(g.Bindings.Values) + int64(len(g.Bindings.Shapes))*valueBytes
 	for i := range g.Bindings.Values {
 		switch v := &g.Bindings.Values[i]; {
 		case !v.Buffer.IsTemp():
 		case seen[v.Buffer] == nil:
 			seen[v.Buffer] = v
-			g.TempBytes += min(v.Len, math.MaxInt64-g.TempBytes)
 		case *seen[v.Buffer] != *v:
 			return errors.New("a temporary has two sizes or two types")
 		}

@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"sync"
 
 	"github.com/kernflow/kernflow/internal/executor"
@@ -160,10 +159,6 @@ func (s *session) verifyGraph(g *wire.HeldGraph) error {
 	}
 	if err := s.buffers.checkValues(g.Bindings.Values); err != nil {
 		return err
-	}
-	if g.TempBytes > math.MaxInt64/2 {
-		// The planner's sums would overflow.
-		return fmt.Errorf("%w: the temporaries of %s take %d bytes or more", ir.ErrOutOfMemory, g.Name, g.TempBytes)
 	}
 	s.verified[g] = now
 	return nil

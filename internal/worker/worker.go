@@ -26,7 +26,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/kernflow/kernflow/internal/link"
 	"github.com/kernflow/kernflow/internal/local"
@@ -156,15 +155,10 @@ func (w *worker) serve() error {
 	return reason
 }
 
+// reportUntilEnd also tells the server that this process does not hang.
 func (w *worker) reportUntilEnd() error {
-	var last *wire.Usage
-	report := func() {
-		if usage := w.usage(); !proto.Equal(usage, last) {
-			// A server that has gone is noticed by takeConnections.
-			_ = w.control.Send(&wire.Report{Usage: usage})
-			last = usage
-		}
-	}
+	// A server that has gone is noticed by takeConnections.
+	report := func() { _ = w.control.Send(&wire.Report{Usage: w.usage()}) }
 	defer report()
 	for tick := time.Tick(link.Heartbeat); ; {
 		select {
