@@ -77,10 +77,7 @@ func (s *suite) chainRows() (rows []row) {
 		if s.info.Backend != "cpu" {
 			rows = append(rows, row{
 				name: "chain/opaque/" + count(c.n), unit: perStep, ours: s.ours(c.replayed(s.opaqueStep())),
-				rivals: []contender{
-					graph.as("C++ graph", size.opaque),
-					s.onGPU(cpp, workload{units: c.steps, reps: c.reps}, request{"chain", "empty", c.n, c.steps}).as("C++ empty kernels, early", 0),
-				},
+				rivals: []contender{graph.as("C++ graph", size.opaque)},
 			})
 		}
 	}
@@ -109,7 +106,6 @@ func (s *suite) opaqueRows() []row {
 		name: fmt.Sprint("patch/one-of-", many.steps), unit: perRun, ours: s.ours(many.onePatch(step)),
 		rivals: []contender{
 			s.ours(few.onePatch(step)).as("one node of 10", within(2)),
-			s.onGPU(cpp, workload{units: 1, reps: patchPairs}, request{"chain", "one-patch", many.n, many.steps}).as("C++", 0),
 		},
 	}}
 }

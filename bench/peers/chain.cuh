@@ -3,14 +3,6 @@
 #include "../kernels/chain.cu"
 #include "common.cuh"
 
-// Does nothing but start the next kernel early: the least that a node of a chain can cost.
-__global__ void nothing() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 struct Chain {
   static constexpr float scale = 0.5f;
   int n, steps;
@@ -54,10 +46,6 @@ inline Figure chain(const std::string& mode, int reps, int n, int steps) {
     Graph g(enqueue);
     return c.measure(reps, [&] { g.run(); });
   }
-  if (mode == "empty") {
-    Graph g([&] { for (int i = 0; i < steps; i++) launch(nothing, n / threads, true); });
-    return {completion(reps, [&] { g.run(); })};
-  }
   if (mode == "build-once") return c.measure(reps, [&] { Graph g; c.addTo(g), g.run(), finish(); });
   if (mode == "build") return c.measure(reps, [&] { Graph g; c.addTo(g), g.run(), g.run(), finish(); });
 
@@ -71,11 +59,6 @@ inline Figure chain(const std::string& mode, int reps, int n, int steps) {
     g.run();
   };
   if (mode == "patch") return c.measure(reps, [&] { patchAndRun(steps); }, [&] { a = c.scale; });
-  auto submit = [&](int count) {
-    double time = elapsed([&] { patchAndRun(count); });
-    return finish(), time;
-  };
-  if (mode == "one-patch") return {median(reps, [&] { double patched = submit(1); return patched - submit(0); })};
   throw std::runtime_error("no such mode");
 }
 

@@ -69,13 +69,7 @@ func (d *device) NewQueue() (driver.Queue, error) {
 	return &queue{device: d, handle: handle}, nil
 }
 
-func (d *device) Write(dst driver.Pointer, src []byte) error {
-	if err := d.move(dst, src, true); err != nil {
-		return err
-	}
-	// A blocking write promises only that src is free again.
-	return d.checkWait("clFinish", status(cl.finish.Fast(d.bulk)))
-}
+func (d *device) Write(dst driver.Pointer, src []byte) error { return d.move(dst, src, true) }
 
 func (d *device) Read(dst []byte, src driver.Pointer) error {
 	return d.move(src, dst, false)

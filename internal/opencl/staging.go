@@ -14,18 +14,28 @@ const stageBytes, minStagedBytes, maxStagers = 2 << 20, 8 << 20, 8
 
 type stage struct {
 	pinned []byte
-	free   func()
+	// queue is its own, as blocking calls on one queue wait for each other.
+	queue uintptr
+	free  func()
 }
 
 func (d *device) newStage() (stage, error) {
 	pinned, free, err := d.AllocHost(stageBytes)
-	return stage{pinned, free}, err
+	if err != nil {
+		return stage{}, err
+	}
+	queue, err := d.createQueue()
+	if err != nil {
+		free()
+		return stage{}, err
+	}
+	return stage{pinned, queue, func() { cl.releaseQueue.Fast(queue); free() }}, nil
 }
 
 // move makes a bulk transfer.
 func (d *device) move(p driver.Pointer, host []byte, upload bool) error {
 	if !d.info.GPU || len(host) < minStagedBytes || d.pinned.Hold(host) {
-		return d.moveDirectly(p, host, upload)
+		return d.moveDirectly(d.bulk, p, host, upload)
 	}
 	var g errgroup.Group
 	g.SetLimit(min(maxStagers, runtime.GOMAXPROCS(0)))
@@ -46,15 +56,19 @@ func (d *device) moveStaged(p driver.Pointer, chunk []byte, upload bool) error {
 	if upload {
 		copy(s.pinned, chunk)
 	}
-	if err = d.moveDirectly(p, s.pinned[:len(chunk)], upload); err == nil && !upload {
+	if err = d.moveDirectly(s.queue, p, s.pinned[:len(chunk)], upload); err == nil && !upload {
 		copy(chunk, s.pinned)
 	}
 	return err
 }
 
-func (d *device) moveDirectly(p driver.Pointer, host []byte, upload bool) error {
-	if upload {
-		return d.transfer(cl.write, "clEnqueueWriteBuffer", d.bulk, p, host)
+func (d *device) moveDirectly(queue uintptr, p driver.Pointer, host []byte, upload bool) error {
+	if !upload {
+		return d.transfer(cl.read, "clEnqueueReadBuffer", queue, p, host)
 	}
-	return d.transfer(cl.read, "clEnqueueReadBuffer", d.bulk, p, host)
+	if err := d.transfer(cl.write, "clEnqueueWriteBuffer", queue, p, host); err != nil {
+		return err
+	}
+	// A blocking write promises only that host is free again.
+	return d.checkWait("clFinish", status(cl.finish.Fast(queue)))
 }

@@ -16,15 +16,20 @@ type binding struct {
 	// that only this segment uses.
 	contents []*Content
 	buffers  []*Buffer
-	bindings *ir.Bindings
+	bindings ir.Bindings
 	uses     []engine.Use
 	err      error
+
+	// Room for one slot, the usual case, saves three allocations at each change.
+	content [1]*Content
+	buffer  [1]*Buffer
+	value   [1]ir.Value
 }
 
 func (c *call) segmentJob(seg *segment, outer []Binding) engine.Job {
 	b := c.bind(seg, outer)
 	return engine.Job{
-		Name: seg.graph.Name, Work: executor.Work{Graph: seg.graph, Bindings: b.bindings},
+		Name: seg.graph.Name, Work: executor.Work{Graph: seg.graph, Bindings: &b.bindings},
 		Err: cmp.Or(seg.err, b.err), Uses: b.uses, After: seg.after,
 	}
 }
@@ -44,10 +49,9 @@ func (c *call) bind(seg *segment, outer []Binding) *binding {
 	if last != nil && same == len(seg.varying) {
 		return last
 	}
-	b := &binding{
-		contents: make([]*Content, 0, len(seg.varying)), buffers: make([]*Buffer, len(seg.slots)),
-		bindings: &ir.Bindings{Values: make([]ir.Value, len(seg.slots)), Shapes: seg.shapes},
-	}
+	b, n := new(binding), len(seg.slots)
+	b.contents, b.buffers = slices.Grow(b.content[:0], len(seg.varying)), slices.Grow(b.buffer[:0], n)[:n]
+	b.bindings = ir.Bindings{Values: slices.Grow(b.value[:0], n)[:n], Shapes: seg.shapes}
 	var temps map[*Temp]ir.BufferID
 	for i, s := range seg.slots {
 		value, content, err := s.value, (*Content)(nil), error(nil)

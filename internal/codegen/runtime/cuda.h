@@ -28,12 +28,9 @@ KF_FUNCTION uint32_t kf_block() { return blockIdx.x; }
 KF_FUNCTION uint32_t kf_blocks() { return gridDim.x; }
 
 {{if .Early}}
-// Waits for the kernel before. A small grid first lets the next kernel start;
-// a large one would lose its multiprocessors to it.
-KF_FUNCTION void kf_follow() {
-  if (gridDim.x <= 528) asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-}
+// Waits for the kernel before, whose blocks let this one start as they end. Letting
+// it start sooner, with griddepcontrol.launch_dependents, is slower at every size.
+KF_FUNCTION void kf_follow() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 {{end}}
 
 {{if .Signals}}
