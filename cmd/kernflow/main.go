@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"syscall"
 
@@ -53,7 +54,9 @@ func execute(args []string) int {
 	}
 	parsed, err := newParser().Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "kernflow: %v\nSee \"kernflow --help\".\n", err)
+		// The message may quote an argument that is a URL with a secret.
+		message := regexp.MustCompile(`://\S*@`).ReplaceAllString(err.Error(), "://…@")
+		fmt.Fprintf(os.Stderr, "kernflow: %s\nSee \"kernflow --help\".\n", message)
 		return exitUsage
 	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}

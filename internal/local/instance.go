@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -31,6 +32,9 @@ type instance struct {
 	// stale lists the nodes that have changed since native was given them.
 	stale    []*driver.Node
 	launched bool
+	// changedAt holds, for each node, the count of updates when it last changed.
+	changedAt []uint64
+	updates   uint64
 }
 
 func (q *queue) runGraph(w *executor.Work, r *runnable) error {
@@ -114,16 +118,21 @@ func (in *instance) update(b *binder) error {
 		return nil
 	}
 	in.plan = nil
+	in.updates++
 	var err error
 	switch {
 	case in.nodes == nil:
-		in.byID = make([]*driver.Node, len(b.r.nodes))
+		in.byID, in.changedAt = make([]*driver.Node, len(b.r.nodes)), make([]uint64, len(b.r.nodes))
 		if in.nodes, err = in.build(b, b.r.Nodes); err == nil {
 			err = in.bindCaptures(b)
 		}
 	case samePlan:
 		for i := 0; i < len(old.Values) && err == nil; i++ {
-			if old.Values[i] != b.bindings.Values[i] {
+			switch v := &b.bindings.Values[i]; {
+			case old.Values[i] == *v:
+			case v.Kind == ir.NumberValue:
+				err = in.patchNumber(b, int32(i+1), v)
+			default:
 				err = in.patch(b, b.r.users[i+1]...)
 			}
 		}
@@ -206,13 +215,45 @@ func (in *instance) patch(b *binder, ids ...int) (err error) {
 		}
 		if !sameLaunch(fresh, &n.Launch) {
 			n.Launch, *fresh = *fresh, n.Launch
-			in.q.x.nodePatches.Add(1)
-			if in.native != nil {
-				in.stale = append(in.stale, n)
+			in.changed(n)
+		}
+	}
+	return nil
+}
+
+// patchNumber stores a slot's new number, and leaves the other arguments as they are.
+func (in *instance) patchNumber(b *binder, slot int32, v *ir.Value) error {
+	for _, id := range b.r.users[slot] {
+		n, params := in.byID[id], b.kernels[id].Signature.Params
+		for i, a := range b.r.nodes[id].Args {
+			if a.Kind != plan.ValueArg || a.Value.Slot != slot {
+				continue
+			}
+			bits, fits := v.Convert(a.Type)
+			if !fits {
+				return errDoesNotFit
+			}
+			var word [8]byte
+			binary.LittleEndian.PutUint64(word[:], bits)
+			if old := n.Launch.Params[params[i].Offset:][:a.Type.Size]; !bytes.Equal(old, word[:len(old)]) {
+				copy(old, word[:])
+				in.changed(n)
 			}
 		}
 	}
 	return nil
+}
+
+// changed notes that n has new arguments. However many change, it is patched once.
+func (in *instance) changed(n *driver.Node) {
+	if in.changedAt[n.ID] == in.updates {
+		return
+	}
+	in.changedAt[n.ID] = in.updates
+	in.q.x.nodePatches.Add(1)
+	if in.native != nil {
+		in.stale = append(in.stale, n)
+	}
 }
 
 func sameLaunch(a, b *driver.Launch) bool {

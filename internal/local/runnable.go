@@ -40,8 +40,11 @@ func newRunnable(p *plan.Plan, compiled map[*ir.Kernel]*kernel, slots int) *runn
 		r.loops = r.loops || n.Condition != nil
 		r.captures = r.captures || n.Kind == plan.CaptureNode
 		for _, a := range n.Args {
-			if a.Value != nil && a.Value.Slot != 0 {
-				r.users[a.Value.Slot] = append(r.users[a.Value.Slot], n.ID)
+			if a.Value == nil || a.Value.Slot == 0 {
+				continue
+			}
+			if users := r.users[a.Value.Slot]; len(users) == 0 || users[len(users)-1] != n.ID {
+				r.users[a.Value.Slot] = append(users, n.ID)
 			}
 		}
 	})
