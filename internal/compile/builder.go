@@ -138,7 +138,7 @@ func keyedKernels(p *ir.Program, kernels []string, keyed func(string) bool) []st
 func keyOf(id Identity, p *ir.Program, kernels []string) ir.Key {
 	content := p.Key()
 	b := append(make([]byte, 0, 1024), content[:]...)
-	for _, s := range append([]string{format, id.Name, id.Detail, id.Target}, kernels...) {
+	for _, s := range append([]string{format, id.Name, id.installation(), id.Target}, kernels...) {
 		b = append(append(b, s...), 0)
 	}
 	return sha256.Sum256(b)
@@ -148,7 +148,7 @@ func keyOf(id Identity, p *ir.Program, kernels []string) ir.Key {
 func originOf(id Identity, p *ir.Program, kernels []string) cache.Origin {
 	inputs := map[string]string{
 		"format":   format,
-		"compiler": id.Name + " (" + id.Detail + ")",
+		"compiler": id.Name + " (" + id.installation() + ")",
 		"target":   id.Target,
 		"language": p.Language.String(),
 		"source":   digest(p.Source),

@@ -58,7 +58,7 @@ func TestAnExtendedProgramHasANameOfItsOwn(t *testing.T) {
 }
 
 func TestEveryInputIsInTheKey(t *testing.T) {
-	id := Identity{"NVRTC 13.0", "libnvrtc.so.13.0.88", "sm_90"}
+	id := Identity{"NVRTC 13.0", "libnvrtc.so.13.0.88", nil, "sm_90"}
 	load := func(main, deep string, settings ...ir.Setting) *ir.Program {
 		return files{"m.cu": "#include \"a/b.h\" // why\n" + main, "a/b.h": `#include "c.h"`, "a/c.h": deep}.load("m.cu", settings...)
 	}
@@ -73,8 +73,8 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 		"flags":        {id, load("", "", a, b, flag("w"))},
 		"prelude 1":    {id, load("", "", a, b, prelude(""))},
 		"debug":        {id, load("", "", a, b, ir.Setting{Kind: ir.DebugSetting})},
-		"compiler":     {Identity{id.Name, "libnvrtc.so.13.0.89", id.Target}, load("", "", a, b)},
-		"target":       {Identity{id.Name, id.Detail, "sm_80"}, load("", "", a, b)},
+		"compiler":     {Identity{id.Name, "libnvrtc.so.13.0.89", nil, id.Target}, load("", "", a, b)},
+		"target":       {Identity{id.Name, id.Detail, nil, "sm_80"}, load("", "", a, b)},
 	} {
 		store := cache.Open(t.TempDir())
 		if hits(t, fake{id: id}, store, load("", "", a, b)) || !hits(t, fake{id: id}, store, load("", "", b, a)) {
@@ -231,11 +231,11 @@ func TestCCIdentityFollowsTheFile(t *testing.T) {
 	if err := os.WriteFile(path, []byte("cannot run"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	before := must(CC()).Identity()
+	before := must(CC()).Identity().installation()
 	if err := os.Chtimes(path, time.Time{}, time.Unix(1, 0)); err != nil {
 		t.Fatal(err)
 	}
-	if must(CC()).Identity() == before {
+	if must(CC()).Identity().installation() == before {
 		t.Error("another compiler has the same identity")
 	}
 }

@@ -27,13 +27,14 @@ func CC() (Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	var details []string
+	var files, details []string
 	for i, word := range command {
 		// Behind a wrapper such as ccache, a later word is the compiler.
 		if path, err := exec.LookPath(word); err == nil && (i == 0 || !strings.HasPrefix(word, "-")) {
-			word = fileIdentity(path)
+			files = append(files, path)
+		} else {
+			details = append(details, word)
 		}
-		details = append(details, word)
 	}
 	for _, name := range []string{"CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SDKROOT"} {
 		if value := os.Getenv(name); value != "" {
@@ -43,6 +44,7 @@ func CC() (Compiler, error) {
 	return &cc{command, Identity{
 		Name:   filepath.Base(realPath(command[0])),
 		Detail: strings.Join(details, "; "),
+		files:  installed(files...),
 		Target: runtime.GOARCH + " " + processor(),
 	}}, nil
 }
@@ -113,20 +115,4 @@ func prepare(p *ir.Program, language ir.Language, d Dialect) (source string, opt
 	}
 	options, err = Options(p.Settings, d)
 	return source, options, err
-}
-
-// fileIdentity changes when the file at path is replaced.
-func fileIdentity(path string) string {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "no " + path
-	}
-	return fmt.Sprintf("%s, %d bytes, %s", realPath(path), info.Size(), info.ModTime().UTC().Format("2006-01-02T15:04:05.999999999Z"))
-}
-
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
 }

@@ -24,16 +24,6 @@ type Compiler interface {
 	Compile(p *ir.Program, kernels []string) (*Binary, error)
 }
 
-// Identity names a Compiler.
-type Identity struct {
-	// Name is short, for people: "NVRTC 13.0".
-	Name string
-	// Detail tells this installation from every other.
-	Detail string
-	// Target is what it compiles for: "sm_90".
-	Target string
-}
-
 // Binary is a compiled program.
 type Binary struct {
 	Code    []byte

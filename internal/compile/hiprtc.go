@@ -54,7 +54,8 @@ var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
 			return hiprtc{
 				id: Identity{
 					Name:   "hiprtc " + cmp.Or(versionAfter(realPath(library)), strconv.Itoa(major)),
-					Detail: fileIdentity(library) + "; " + fileIdentity(comgr) + "; " + ownHeaders(),
+					Detail: ownHeaders(),
+					files:  installed(library, comgr),
 				},
 				load: sync.OnceValues(func() (*hipLibraries, error) { return loadHIP(comgr, library) }),
 			}, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/kernflow/kernflow/internal/ir"
 )
 
-// oldestInCUDA13 is the oldest GPU that CUDA 13 compiles for.
-const oldestInCUDA13 = 75
+// These are the oldest GPUs that each CUDA compiles for.
+const oldestInCUDA12, oldestInCUDA13 = 50, 75
 
 // nowhere is a folder that cannot exist. NVRTC looks for headers beside the
 // source, by default in the working directory, and --no-source-include would also
@@ -41,7 +41,9 @@ func NVRTCForDriver(target string, major int) (Compiler, error) {
 		find = olderToolkit
 	}
 	t, err := find()
-	if err != nil {
+	if err != nil && arch < oldestInCUDA13 {
+		return nil, fmt.Errorf("%w (CUDA 13 does not compile for %s)", err, target)
+	} else if err != nil {
 		return nil, err
 	}
 	return &nvrtc{t, target, arch}, nil
@@ -50,14 +52,16 @@ func NVRTCForDriver(target string, major int) (Compiler, error) {
 func parseArch(target string) (int32, error) {
 	digits, ok := strings.CutPrefix(strings.TrimRight(target, "af"), "sm_")
 	arch, err := strconv.ParseUint(digits, 10, 16)
-	if !ok || err != nil {
-		return 0, fmt.Errorf("%w: %q is no CUDA target, such as sm_90", ir.ErrUnsupported, target)
+	if !ok || err != nil || arch < oldestInCUDA12 {
+		return 0, fmt.Errorf("%w: %q is no CUDA target; want sm_%d or later, such as sm_90", ir.ErrUnsupported, target, oldestInCUDA12)
 	}
 	return int32(arch), nil
 }
 
 func (c *nvrtc) Identity() Identity {
-	return Identity{Name: "NVRTC " + c.version, Detail: c.detail, Target: c.target}
+	id := c.id
+	id.Target = c.target
+	return id
 }
 
 func (c *nvrtc) Compile(p *ir.Program, kernels []string) (*Binary, error) {

@@ -193,6 +193,10 @@ func TestTargets(t *testing.T) {
 			t.Errorf("%q gave %v", target, err)
 		}
 	}
+	for _, target := range []string{"sm_9", "sm_0", "sm_35"} {
+		_, err := ForTarget(target)
+		fails(t, err, "is no CUDA target", "sm_50 or later")
+	}
 	eachNVRTC(t, func(t *testing.T, c *nvrtc) {
 		p := program(ir.CUDA, "__constant__ short table[5]; __global__ void k(char c, short* y) { *y = table[c]; }")
 		b := compiled(t, &nvrtc{c.toolkit, "sm_990", 990}, p)

@@ -27,7 +27,7 @@ type toolkit struct {
 	// builtins is a library that NVRTC opens by name when it first compiles.
 	library, builtins string
 	includes          []string
-	detail            string
+	id                Identity
 	load              func() (*rtc, error)
 }
 
@@ -116,11 +116,7 @@ func (t *toolkit) findIncludes(folders iter.Seq[string]) {
 			}
 		}
 	}
-	details := []string{fileIdentity(t.library), fileIdentity(t.builtins)}
-	for _, mark := range marks {
-		details = append(details, fileIdentity(mark))
-	}
-	t.detail = strings.Join(append(details, ownHeaders()), "; ")
+	t.id = Identity{Name: "NVRTC " + t.version, Detail: ownHeaders(), files: installed(append([]string{t.library, t.builtins}, marks...)...)}
 }
 
 // includesNear returns the folders of headers that go with a folder of

@@ -66,11 +66,11 @@ func TestIdentityCoversPatchesAndHeaders(t *testing.T) {
 	const paths = "lib/libnvrtc.so.13 lib/libnvrtc-builtins.so.13.0 include/cuda_fp16.h include/cccl/cub/version.cuh"
 	root, folders := installation(t, paths)
 	for path := range strings.FieldsSeq(paths) {
-		before := must(findToolkit(slices.Values(folders), 13)).detail
+		before := must(findToolkit(slices.Values(folders), 13)).id.installation()
 		if err := os.WriteFile(filepath.Join(root, path), []byte("patched"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if must(findToolkit(slices.Values(folders), 13)).detail == before {
+		if must(findToolkit(slices.Values(folders), 13)).id.installation() == before {
 			t.Errorf("a change to %s leaves the identity as it was", path)
 		}
 	}

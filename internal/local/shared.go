@@ -6,12 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
-	"regexp"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/kernflow/kernflow/internal/cache"
 	"github.com/kernflow/kernflow/internal/compile"
@@ -29,9 +24,7 @@ func newBuilder(compiler compile.Compiler, store *cache.Store, shared SharedCach
 	if shared == nil {
 		return compile.NewBuilder(compiler, store)
 	}
-	id := compiler.Identity()
-	id.Detail = portableDetail(id.Detail)
-	return compile.NewBuilder(portableCompiler{compiler, id}, layered{store, shared})
+	return compile.NewBuilder(compile.Portable(compiler), layered{store, shared})
 }
 
 // layered is a compile.Store with a shared cache behind the local one. A shared entry
@@ -71,43 +64,4 @@ func (l layered) Put(key ir.Key, origin cache.Origin, payload []byte) {
 	label, _ := json.Marshal(origin) // Strings always encode.
 	body := slices.Concat(label, []byte("\n"), payload)
 	l.shared.Put(hex.EncodeToString(key[:]), append(checksum(key, body), body...))
-}
-
-type portableCompiler struct {
-	compile.Compiler
-	id compile.Identity
-}
-
-func (c portableCompiler) Identity() compile.Identity { return c.id }
-
-// installedFile is how a compiler's Detail names one of its files.
-var installedFile = regexp.MustCompile(`^(.+), \d+ bytes, \d{4}-\S+Z$`)
-
-// fileDigests holds a function for each such name, so that a file is read once.
-var fileDigests sync.Map
-
-// portableDetail puts each file's contents in place of its path and time, which differ
-// between machines. What it cannot read stays as it is, and is then not shared.
-func portableDetail(detail string) string {
-	parts := strings.Split(detail, "; ")
-	for i, part := range parts {
-		if match := installedFile.FindStringSubmatch(part); match != nil {
-			digest, _ := fileDigests.LoadOrStore(part, sync.OnceValues(func() (string, error) { return digestFile(match[1]) }))
-			if text, err := digest.(func() (string, error))(); err == nil {
-				parts[i] = text
-			}
-		}
-	}
-	return strings.Join(parts, "; ")
-}
-
-func digestFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, f)
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil)[:16]), err
 }
