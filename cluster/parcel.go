@@ -6,13 +6,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/kernflow/kernflow/job"
 )
@@ -23,7 +20,6 @@ const maxTaskBytes = 256 << 10
 // A parcel is a job that is ready to travel. It is safe from any goroutine.
 type parcel struct {
 	job     *job.Job
-	vars    []string
 	filter  Filter
 	timeout time.Duration
 	bundle  file
@@ -47,24 +43,9 @@ func pack(j *job.Job, opts Options) (*parcel, error) {
 	if len(p.filter.Backends) == 0 {
 		return nil, fmt.Errorf("kernflow: %s cannot run on a %v: its kernels are for %q", j.Name(), opts.Filter, j.Backends())
 	}
-	var outline struct{ Vars map[string]yaml.Node }
-	if err := yaml.Unmarshal(j.Text(), &outline); err != nil {
-		return nil, fmt.Errorf("kernflow: %s: %w", j.Name(), err)
-	}
-	p.vars = slices.Collect(maps.Keys(outline.Vars))
 	b := bundle{Text: j.Text(), Sources: map[string][]byte{}}
-	inputs := slices.Collect(maps.Values(j.Inputs()))
-	for _, name := range j.Files() {
-		if slices.Contains(inputs, name) {
-			continue
-		}
-		err := p.read(name, func(r io.Reader, _ int64) (err error) {
-			b.Sources[name], err = io.ReadAll(r)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+	for name, text := range j.Sources() {
+		b.Sources[name] = []byte(text)
 	}
 	var err error
 	p.encoded = encode(b)
@@ -105,12 +86,7 @@ func (p *parcel) task(run Run) (*task, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &task{Job: p.bundle, Values: map[string]string{}, Inputs: map[string]file{}, Timeout: p.timeout}
-	for _, name := range p.vars {
-		if text, isSet := j.Var(name); isSet {
-			t.Values[name] = text
-		}
-	}
+	t := &task{Job: p.bundle, Values: j.Values(), Inputs: map[string]file{}, Timeout: p.timeout}
 	for buffer, name := range j.Inputs() {
 		if t.Inputs[buffer], err = p.inputs.get(name, func() (file, error) { return p.describe(name) }); err != nil {
 			return nil, err

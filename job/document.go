@@ -17,8 +17,8 @@ type document struct {
 	buffers    map[string]*buffer
 	order      []*buffer
 	kernels    map[string]*kernel
-	// sources lists the kernels' files and headers.
-	sources      []string
+	// sources has the text of the kernels' files and headers.
+	sources      map[string]string
 	setup, steps []step
 	tuning       tuning
 	// work is a digest of all but the vars and the space to search.
@@ -27,7 +27,7 @@ type document struct {
 
 func parse(file string, text []byte, open Opener) (*document, error) {
 	p := &parser{open: open, document: &document{
-		file: file, text: string(text), names: names{},
+		file: file, text: string(text), names: names{}, sources: map[string]string{},
 		vars: map[string]*formula{}, buffers: map[string]*buffer{}, kernels: map[string]*kernel{},
 	}}
 	root, err := p.decode(text)

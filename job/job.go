@@ -87,7 +87,7 @@ func load(file, base string, open Opener) (*Job, error) {
 }
 
 // Parse is [Load] for a job's text. name is for messages. With [Job.Text],
-// [Job.Files] and [Job.Open], it lets a job travel to another machine.
+// [Job.Sources], [Job.Values] and [Job.Inputs], it lets a job travel to another machine.
 func Parse(name string, text []byte, open Opener) (*Job, error) {
 	doc, err := parse(name, text, open)
 	if err != nil {
@@ -126,6 +126,15 @@ func (j *Job) Set(assignments ...string) (*Job, error) {
 	return &changed, nil
 }
 
+// Values returns the vars that [Job.Set] has given values, as they were written.
+func (j *Job) Values() map[string]string {
+	values := map[string]string{}
+	for name, f := range j.set {
+		values[name] = f.text
+	}
+	return values
+}
+
 // WithInput returns the job with a buffer loaded from another file, named as for an
 // [Opener].
 func (j *Job) WithInput(buffer, file string) (*Job, error) {
@@ -150,7 +159,7 @@ func (j *Job) WithOpener(open Opener) *Job {
 	return &changed
 }
 
-// Open opens one of [Job.Files].
+// Open opens one of [Job.Inputs].
 func (j *Job) Open(name string) (fs.File, error) { return j.open(name) }
 
 // Inputs returns the file that each loaded buffer comes from.
@@ -166,13 +175,9 @@ func (j *Job) Inputs() map[string]string {
 
 func (j *Job) input(b *buffer) string { return cmp.Or(j.inputs[b.name], b.load) }
 
-// Files returns the sorted names of all that the job reads besides its own text:
-// kernel files, their headers and [Job.Inputs].
-func (j *Job) Files() []string {
-	files := slices.AppendSeq(slices.Clone(j.sources), maps.Values(j.Inputs()))
-	slices.Sort(files)
-	return slices.Compact(files)
-}
+// Sources returns the text of the kernels' files and headers as it was loaded, by the
+// names that an [Opener] gets.
+func (j *Job) Sources() map[string]string { return maps.Clone(j.sources) }
 
 // Buffers returns the names of the buffers, in the file's order.
 func (j *Job) Buffers() []string {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -256,16 +257,25 @@ steps: [{run: add, blocks: 2, threads: 2, args: [x, {local: 8}]}]`)},
 		"data/x.npy": {Data: must(os.ReadFile("testdata/v1/x.npy"))},
 	}
 	j := must(must(job.LoadFS(fsys, "jobs/job.yaml")).WithInput("x", `..\data\x.npy`))
-	if got, want := j.Files(), []string{"../data/x.npy", "../lib/more.h", "../src/add.cl"}; !slices.Equal(got, want) {
-		t.Fatalf("Files() = %q, want %q", got, want)
+	fsys["lib/more.h"].Data = []byte("#error The job has its own copy.")
+	sources := j.Sources()
+	if got, want := slices.Sorted(maps.Keys(sources)), []string{"../lib/more.h", "../src/add.cl"}; !slices.Equal(got, want) {
+		t.Fatalf("the sources are %q, want %q", got, want)
 	}
 	there := must(job.Parse(j.Name(), j.Text(), func(name string) (fs.File, error) {
-		if !slices.Contains(j.Files(), name) {
-			return nil, fs.ErrNotExist
+		if text, ok := sources[name]; ok {
+			return fstest.MapFS{"file": {Data: []byte(text)}}.Open("file")
 		}
 		return j.Open(name)
 	}))
 	holds(t, results(t, open(t, "opencl"), must(there.WithInput("x", j.Inputs()["x"])))["x"], 12, 13, 14, 15)
+}
+
+func TestValuesListsWhatWasSet(t *testing.T) {
+	j := must(parse("vars: {<<: {a: 1}, b: 2, c: 3}\nbuffers: {x: {type: int8, shape: 1}}"))
+	if got := must(j.Set("a=5", " b = 2*c ", "a=1")).Values(); !maps.Equal(got, map[string]string{"a": "1", "b": "2*c"}) || len(j.Values()) != 0 {
+		t.Errorf("got %v, and before that %v", got, j.Values())
+	}
 }
 
 func TestFingerprint(t *testing.T) {

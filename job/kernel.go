@@ -111,8 +111,8 @@ func (p *parser) loadProgram(k *kernel, n *yaml.Node, root string) {
 		p.fail(n, "kernel %s: file: want a .cu file, a .cl file, or one of each", k.name)
 	}
 	k.programs[backend] = program
-	for name := range program.Files() {
-		p.sources = append(p.sources, path.Join(root, name))
+	for name, text := range program.Files() {
+		p.sources[path.Join(root, name)] = text
 	}
 }
 
