@@ -15,7 +15,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +42,9 @@ type Client struct {
 	conn *nats.Conn
 	js   jetstream.JetStream
 	log  *slog.Logger
+	// startWait is how long Connect waits for a hub that is out of reach.
+	startWait time.Duration
+	codeTime  time.Duration
 	layout
 	buckets
 	// transfers bounds the parts of files that are in memory and in flight.
@@ -68,6 +73,10 @@ type Option func(*Client)
 // runs. It never gets a secret. The default is no log.
 func WithLogger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
 
+// WithStartWait has [Connect] keep trying for d if the hub is out of reach, as it is
+// while it restarts. By default Connect fails at once.
+func WithStartWait(d time.Duration) Option { return func(c *Client) { c.startWait = d } }
+
 // Connect connects to the hub at url, and makes any of kernflow's streams that it
 // lacks. url may also name a file that holds the URL, and "" means $KERNFLOW_HUB.
 //
@@ -79,19 +88,19 @@ func Connect(ctx context.Context, url string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{log: slog.New(slog.DiscardHandler), layout: t.layout, transfers: make(chan struct{}, 4)}
+	c := &Client{log: slog.New(slog.DiscardHandler), codeTime: codeTime, layout: t.layout, transfers: make(chan struct{}, 4)}
 	for _, opt := range opts {
 		opt(c)
 	}
 	c.line.Store(newLine())
-	c.conn, err = nats.Connect(t.servers, append(t.options,
+	c.conn, err = c.dial(ctx, t, append(t.options,
 		nats.Name("kernflow"), nats.Timeout(attemptTime), nats.PingInterval(attemptTime), nats.MaxPingsOutstanding(3),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectJitter(100*time.Millisecond, 250*time.Millisecond),
 		// With no buffer, a request fails at once while the hub is away.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.line.Swap(newLine()).cut() }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.warn(err) }))...)
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.warn(err) })))
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: cannot connect to the hub at %s: %w", t.address, err)
 	}
@@ -103,6 +112,22 @@ func Connect(ctx context.Context, url string, opts ...Option) (*Client, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *Client) dial(ctx context.Context, t *target, options []nats.Option) (*nats.Conn, error) {
+	for end, first := time.Now().Add(c.startWait), true; ; first = false {
+		conn, err := nats.Connect(t.servers, options...)
+		_, broken := errors.AsType[net.Error](err)
+		if away := broken || errors.Is(err, io.EOF) || errors.Is(err, nats.ErrNoServers); !away || !time.Now().Before(end) {
+			return conn, err
+		}
+		if first {
+			c.log.Warn("waiting for the hub", "address", t.address, "limit", c.startWait)
+		}
+		if !sleep(ctx, 100*time.Millisecond) {
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 // Close ends the connection. Runs that were submitted go on.
@@ -160,6 +185,17 @@ func (c *Client) explain(err error) error {
 func (c *Client) warn(err error) {
 	if last, now := c.warned.Load(), time.Now().Unix(); now-last >= 10 && c.warned.CompareAndSwap(last, now) {
 		c.log.Warn("waiting for the hub", "cause", c.explain(err))
+	}
+}
+
+// lastly makes a write that nothing depends on, though ctx may have ended. A hub that
+// is slow is waited for, and one that is away is not.
+func (c *Client) lastly(ctx context.Context, write func(context.Context) error) {
+	if up := c.line.Load().up; c.conn.IsConnected() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		defer cancel()
+		defer context.AfterFunc(up, cancel)()
+		_ = write(ctx)
 	}
 }
 

@@ -33,7 +33,7 @@ func (s *codeCache) try(request func(context.Context) error) error {
 	if !s.client.conn.IsConnected() {
 		return errors.ErrUnsupported
 	}
-	return within(context.Background(), codeTime, request)
+	return within(context.Background(), s.client.codeTime, request)
 }
 
 func (s *codeCache) Get(key string) ([]byte, bool) {

@@ -1,6 +1,9 @@
 package cluster_test
 
 import (
+	"bufio"
+	"io"
+	"log/slog"
 	"net/url"
 	"strings"
 	"testing"
@@ -28,7 +31,7 @@ func TestBadURLsQuoteNoSecret(t *testing.T) {
 		strings.Replace(s.url, token+"@", "", 1):        "Authorization Violation",
 		strings.Replace(s.url, u.RawQuery, wrongPin, 1): "does not match the pin",
 	} {
-		_, err := cluster.Connect(s.ctx, text)
+		_, err := cluster.Connect(s.ctx, text, patient)
 		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), token) {
 			t.Errorf("%v has the secret", err)
 		}
@@ -36,6 +39,32 @@ func TestBadURLsQuoteNoSecret(t *testing.T) {
 	s.write("hub.url", []byte("\ufeff"+s.url+"\r\n"))
 	t.Setenv(cluster.HubVariable, s.path("hub.url"))
 	check(must(cluster.Connect(s.ctx, "")).Close())
+}
+
+func TestConnectOutlastsARestart(t *testing.T) {
+	s := newSite(t)
+	config := hub.Config{Store: s.path("store"), Listen: freeAddresses(1)[0]}
+	h := must(hub.Start(s.ctx, config))
+	check(h.Close())
+	_, err := cluster.Connect(s.ctx, h.URL(), cluster.WithStartWait(time.Millisecond))
+	wantError(t, err, "cannot connect")
+
+	warning, log := io.Pipe()
+	connected := make(chan error, 1)
+	go func() {
+		defer log.Close()
+		c, err := cluster.Connect(s.ctx, h.URL(), patient, cluster.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
+		if err == nil {
+			err = c.Close()
+		}
+		connected <- err
+	}()
+	if line, _ := bufio.NewReader(warning).ReadString('\n'); !strings.Contains(line, "waiting for the hub") || strings.Contains(line, "@") {
+		t.Errorf("the log has %q", line)
+	}
+	warning.Close()
+	defer must(hub.Start(s.ctx, config)).Close()
+	check(<-connected)
 }
 
 func TestNewerStreamsAreRefused(t *testing.T) {

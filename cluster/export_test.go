@@ -5,3 +5,6 @@ import "github.com/nats-io/nats.go/jetstream"
 const QueueStream, ResultStream, FileStream = queueStream, "KV_" + resultBucket, "OBJ_" + fileBucket
 
 func (c *Client) JetStream() jetstream.JetStream { return c.js }
+
+// WaitForCode keeps a busy machine from making a worker give up on the hub and compile.
+func WaitForCode(c *Client) { c.codeTime = compileTime }

@@ -53,26 +53,33 @@ type folder struct {
 	staging string
 }
 
-// openFolder checks that dir can be written, and removes what an earlier attempt at
-// the submission left half written.
-func openFolder(c *Client, dir, submission string) (*folder, error) {
+// openFolder checks that dir can be written. key is the same for the same runs under
+// the same names.
+func openFolder(c *Client, dir, key string) (*folder, error) {
 	err := os.MkdirAll(dir, 0o777)
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: %w", err)
 	}
-	f := &folder{client: c, staging: ".kernflow-" + submission}
+	f := &folder{client: c, staging: ".kernflow-" + key}
 	if f.root, err = os.OpenRoot(dir); err != nil {
 		return nil, fmt.Errorf("kernflow: %w", err)
 	}
-	if err := cmp.Or(f.root.RemoveAll(f.staging), f.root.Mkdir(f.staging, 0o777), f.root.Remove(f.staging)); err != nil {
+	// A twin that finishes may take the new folder away at once.
+	if err := f.root.MkdirAll(f.staging, 0o777); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 		f.root.Close()
 		return nil, fmt.Errorf("kernflow: cannot write in %s: %w", dir, err)
 	}
 	return f, nil
 }
 
-func (f *folder) close() {
-	_ = f.root.Remove(f.staging) // Another process may be writing there.
+// close removes what killed submitters left half written, but only when every run is
+// in place: until then it may be the work of a twin, a live submitter of the same runs.
+func (f *folder) close(complete bool) {
+	remove := f.root.Remove
+	if complete {
+		remove = f.root.RemoveAll
+	}
+	_ = remove(f.staging) // A twin that is writing there removes it in its turn.
 	f.root.Close()
 }
 
@@ -107,7 +114,8 @@ func describeIn(root *os.Root, name string) (file, error) {
 }
 
 // write makes a run's folder appear whole. If there is one already, each output
-// replaces its namesake and other files stay.
+// replaces its namesake and other files stay. It is no error if another submitter gets
+// there first.
 func (f *folder) write(ctx context.Context, name, id string, r *result) error {
 	staged := path.Join(f.staging, rand.Text())
 	names, err := f.stage(ctx, staged, id, *r)
@@ -124,7 +132,7 @@ func (f *folder) write(ctx context.Context, name, id string, r *result) error {
 			err = cmp.Or(f.root.MkdirAll(path.Dir(target), 0o777), f.root.Rename(path.Join(staged, output), target))
 		}
 	}
-	if err = cmp.Or(err, f.root.RemoveAll(staged)); err != nil {
+	if err = cmp.Or(err, f.root.RemoveAll(staged)); err != nil && f.holds(name, id) == nil {
 		return fmt.Errorf("kernflow: writing %s: %w", filepath.Join(f.root.Name(), name), unprefixed{err})
 	}
 	return nil

@@ -162,8 +162,10 @@ func (s *site) withHub() *site {
 	return s
 }
 
+var patient = cluster.WithStartWait(90 * time.Second)
+
 func (s *site) connect() *cluster.Client {
-	c := must(cluster.Connect(s.ctx, s.url, cluster.WithLogger(slog.New(slog.NewTextHandler(s.Output(), nil)))))
+	c := must(cluster.Connect(s.ctx, s.url, patient, cluster.WaitForCode, cluster.WithLogger(slog.New(slog.NewTextHandler(s.Output(), nil)))))
 	s.Cleanup(func() { c.Close() })
 	return c
 }

@@ -78,31 +78,32 @@ func (c *Client) Submit(ctx context.Context, j *job.Job, runs []Run, dir string,
 	if err != nil {
 		return nil, err
 	}
-	tasks, ids := make([]*task, len(runs)), make([]string, len(runs))
+	tasks, ids, names := make([]*task, len(runs)), make([]string, len(runs)), make([]string, len(runs))
 	err = inParallel(ctx, len(runs), func(i int) (err error) {
 		if tasks[i], err = p.task(runs[i]); err != nil {
 			return fmt.Errorf("kernflow: %s: %w", runs[i].Name, unprefixed{err})
 		}
-		ids[i] = identify(tasks[i].id(), p.filter)
+		ids[i], names[i] = identify(tasks[i].id(), p.filter), runs[i].Name
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	id := identify(slices.Sorted(slices.Values(ids)))[:12]
-	out, err := openFolder(c, dir, id)
+	out, err := openFolder(c, dir, identify(ids, names)[:12])
 	if err != nil {
 		return nil, err
 	}
-	defer out.close()
+	ctx, finish := context.WithCancelCause(ctx)
+	defer finish(nil)
+	finished := func() bool { return errors.Is(context.Cause(ctx), errFinished) }
+	defer func() { out.close(finished()) }()
 	s := &submitter{out: out, runs: runs, outcomes: make([]Outcome, len(runs))}
 	wanted, err := s.missing(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
 
-	ctx, finish := context.WithCancelCause(ctx)
-	defer finish(nil)
 	t := c.newTracker(p, id, func(now Progress) {
 		if opts.Progress != nil {
 			opts.Progress(now)
@@ -120,7 +121,7 @@ func (c *Client) Submit(ctx context.Context, j *job.Job, runs []Run, dir string,
 		t.record.Runs = len(slices.Compact(slices.Sorted(slices.Values(ids))))
 		t.record.Done = t.record.Runs - len(wanted)
 	})
-	if err := t.follow(ctx); !errors.Is(context.Cause(ctx), errFinished) {
+	if err := t.follow(ctx); !finished() {
 		return nil, err
 	}
 	return s.outcomes, nil

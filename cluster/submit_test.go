@@ -55,6 +55,28 @@ func TestSubmitAgainFetchesOnlyWhatIsMissing(t *testing.T) {
 	s.wantOutputs("a=9", 9, []int32{7})
 }
 
+func TestStatusOfRunsThatAnotherSubmissionFetched(t *testing.T) {
+	s := newSite(t).withHub()
+	c := s.connect()
+	ctx, cancel := context.WithCancel(s.ctx)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := c.Submit(ctx, s.job, must(cluster.Sweep(s.job, "a=1")), s.out, cluster.Options{})
+		ended <- err
+	}()
+	await(t, "the submission", func() bool { return len(must(c.Status(s.ctx))) == 1 })
+	cancel()
+	<-ended
+	s.work(cluster.WorkerConfig{})
+	s.sweep("a=1,2")
+	s.sweep("a=1")
+	for _, status := range must(c.Status(s.ctx)) {
+		if status.Done != status.Runs {
+			t.Errorf("got %+v", status)
+		}
+	}
+}
+
 func TestValuesOfTheJobTravel(t *testing.T) {
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
@@ -62,6 +84,32 @@ func TestValuesOfTheJobTravel(t *testing.T) {
 	s.job = must(must(s.job.Set("a=7")).WithInput("x", "other.npy"))
 	s.sweep()
 	s.wantOutputs("run", 7, []int32{1, 2})
+}
+
+// A job script that is started twice, or a submitter that was thought dead.
+func TestSubmittersShareAFolder(t *testing.T) {
+	s := newSite(t).withHub()
+	s.work(cluster.WorkerConfig{})
+	const runs = 40
+	for round := range 4 {
+		s.out = s.path(fmt.Sprint("out", round))
+		var g errgroup.Group
+		for _, last := range []int{runs, runs, runs - 1} {
+			g.Go(func() error {
+				_, err := s.submit(cluster.Options{}, fmt.Sprint("a=1..", last))
+				return err
+			})
+		}
+		if err := g.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		for a := int32(1); a <= runs; a++ {
+			s.wantOutputs(fmt.Sprint("a=", a), a, input)
+		}
+		if entries := must(os.ReadDir(s.out)); len(entries) != runs {
+			t.Errorf("the folder has %d entries, the first of them %s", len(entries), entries[0].Name())
+		}
+	}
 }
 
 func TestSweepOverFiles(t *testing.T) {
@@ -99,6 +147,8 @@ func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		s.wantStarts(starts)
+		// A failure is an old one only once its run has left the queue.
+		await(t, "the queue to empty", func() bool { return s.streamInfo(cluster.QueueStream).State.Msgs == 0 })
 	}
 	s.wantOutputs("good", 3, input)
 	if entries := must(os.ReadDir(s.out)); len(entries) != 1 {
@@ -204,9 +254,9 @@ func TestWaitingStatusAndCancel(t *testing.T) {
 	var status cluster.Status
 	await(t, "a running run", func() bool {
 		status = must(c.Status(s.ctx))[0]
-		return status.Running == 1
+		return status.Running == 1 && status.Unfinished == 5 && status.Devices == 1
 	})
-	if status.Runs != 5 || status.Unfinished != 5 || status.Devices != 1 || status.Job != "job.yaml" {
+	if status.Runs != 5 || status.Job != "job.yaml" {
 		t.Errorf("got %+v", status)
 	}
 	wantError(t, c.Cancel(s.ctx, "none"), "no submission")

@@ -91,8 +91,14 @@ func (t *tracker) snapshot() Submission {
 }
 
 // follow works until ctx ends or something fails, and returns the cause.
-func (t *tracker) follow(ctx context.Context) error {
+func (t *tracker) follow(ctx context.Context) (err error) {
 	c := t.client
+	defer c.lastly(ctx, func(ctx context.Context) error {
+		if errors.Is(err, ErrCancelled) {
+			_ = c.withdraw(ctx, t.at.submission) // A review may have been queueing runs.
+		}
+		return c.put(ctx, c.submissions, submissionKey+t.at.submission, t.snapshot())
+	})
 	if revision, err := c.cancellation(ctx, t.at.submission); err != nil {
 		return err
 	} else if revision != 0 {
@@ -111,15 +117,7 @@ func (t *tracker) follow(ctx context.Context) error {
 	for range collectors {
 		g.Go(func() error { return t.keepCollecting(running) })
 	}
-	err = g.Wait()
-	// Nothing depends on these last writes, so a hub that is away is not waited for.
-	_ = within(context.WithoutCancel(ctx), heartbeat, func(ctx context.Context) error {
-		if errors.Is(err, ErrCancelled) {
-			_ = c.withdraw(ctx, t.at.submission) // A review may have been queueing runs.
-		}
-		return c.put(ctx, c.submissions, submissionKey+t.at.submission, t.snapshot())
-	})
-	return err
+	return g.Wait()
 }
 
 func (t *tracker) checkCancelled(ctx context.Context) error {

@@ -51,6 +51,10 @@ func parseURL(text string) (*target, error) {
 		if err != nil || u.Hostname() == "" || u.Scheme != "nats" && u.Scheme != "tls" {
 			return nil, errURL("is malformed")
 		}
+		// A secret with a / or a # would be taken for the host, which errors do quote.
+		if strings.Trim(u.Path, "/") != "" || strings.Contains(server, "#") {
+			return nil, errURL("has a path or a fragment, or a secret that is not percent-encoded")
+		}
 		hosts = append(hosts, u.Host)
 	}
 	t := &target{servers: servers, address: strings.Join(hosts, ", ")}

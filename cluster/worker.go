@@ -147,8 +147,7 @@ func (w *WorkerConfig) groups() ([][]kf.DeviceInfo, error) {
 
 func (c *Client) advertise(ctx context.Context, a advert, slots []*slot) error {
 	key := workerKey + rand.Text()
-	//nolint:errcheck // Or it lapses.
-	defer within(context.WithoutCancel(ctx), heartbeat, func(ctx context.Context) error { return c.live.Delete(ctx, key) })
+	defer c.lastly(ctx, func(ctx context.Context) error { return c.live.Delete(ctx, key) })
 	for {
 		a.Running = map[string]string{}
 		for _, s := range slots {

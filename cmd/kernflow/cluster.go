@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/cluster"
@@ -40,8 +41,18 @@ type hubFlags struct {
 
 func (f *hubFlags) hasHub() bool { return cmp.Or(f.Hub, os.Getenv(cluster.HubVariable)) != "" }
 
-func (f *hubFlags) connect(ctx context.Context, out *console) (*cluster.Client, error) {
-	return cluster.Connect(ctx, f.Hub, cluster.WithLogger(slog.New(slog.NewTextHandler(out.stderr, nil))))
+// outlastRestart lets the commands that would wait for a hub later start without it.
+var outlastRestart = cluster.WithStartWait(10 * time.Second)
+
+func (f *hubFlags) connect(ctx context.Context, out *console, opts ...cluster.Option) (*cluster.Client, error) {
+	return cluster.Connect(ctx, f.Hub, append(opts, cluster.WithLogger(newLogger(out, false)))...)
+}
+
+func newLogger(out *console, asJSON bool) *slog.Logger {
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(out.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(out.stderr, nil))
 }
 
 // hubDevices lists the cluster's devices, if there is a hub.
@@ -72,7 +83,7 @@ func (f *workFlags) join(ctx context.Context, out *console, server *remote.Serve
 	if err != nil {
 		return nil, err
 	}
-	c, err := cluster.Connect(ctx, f.Hub, cluster.WithLogger(log))
+	c, err := cluster.Connect(ctx, f.Hub, cluster.WithLogger(log), outlastRestart)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +117,7 @@ func (f *spreadFlags) spread(ctx context.Context, out *console, c *tuneCmd, j *j
 	if !f.Cluster {
 		return errors.New("--model and --hub need --cluster")
 	}
-	client, err := f.connect(ctx, out)
+	client, err := f.connect(ctx, out, outlastRestart)
 	if err != nil {
 		return err
 	}

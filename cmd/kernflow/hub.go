@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -33,10 +32,7 @@ Examples:
 }
 
 func (c *hubCmd) Run(ctx context.Context, out *console) error {
-	log := slog.New(slog.NewTextHandler(out.stderr, nil))
-	if c.JSON {
-		log = slog.New(slog.NewJSONHandler(out.stderr, nil))
-	}
+	log := newLogger(out, c.JSON)
 	h, err := hub.Start(ctx, hub.Config{Store: c.Store, Listen: c.Listen, Advertise: c.Advertise, Keep: c.Keep, Logger: log})
 	if err != nil {
 		return err

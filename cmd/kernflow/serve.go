@@ -102,14 +102,11 @@ func (c *serveCmd) Run(ctx context.Context, out *console) error {
 
 func (c *serveCmd) config(out *console) (config remote.ServerConfig, err error) {
 	config = remote.ServerConfig{
-		Advertise: c.Advertise, Peers: c.Peer, Logger: slog.New(slog.NewTextHandler(out.stderr, nil)),
+		Advertise: c.Advertise, Peers: c.Peer, Logger: newLogger(out, c.JSON),
 		Limits: remote.Limits{Clients: int(c.MaxClients), Memory: int64(c.MaxMB) << 20, Streams: int(c.MaxStreams), Silence: c.Silence},
 	}
 	if c.NoPeers {
 		config.Peers = []netip.Prefix{}
-	}
-	if c.JSON {
-		config.Logger = slog.New(slog.NewJSONHandler(out.stderr, nil))
 	}
 	program, err := os.Executable()
 	if err != nil {

@@ -40,7 +40,7 @@ type submitReport struct {
 
 func (c *submitCmd) Run(ctx context.Context, out *console) error {
 	if c.Timeout < 0 {
-		return fmt.Errorf("--timeout %v is negative", c.Timeout)
+		return badUsage("--timeout %v is negative", c.Timeout)
 	}
 	// Submit checks each run, whose values and files may mend what the job lacks. A
 	// job that fails only its check comes with the error.
@@ -50,9 +50,9 @@ func (c *submitCmd) Run(ctx context.Context, out *console) error {
 	}
 	runs, err := cluster.Sweep(j, c.Sweep...)
 	if err != nil {
-		return err
+		return usageError{err}
 	}
-	client, err := c.connect(ctx, out)
+	client, err := c.connect(ctx, out, outlastRestart)
 	if err != nil {
 		return err
 	}
