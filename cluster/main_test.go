@@ -156,7 +156,7 @@ func (s *site) wantOutputs(name string, a int32, x []int32) {
 
 // withHub starts a hub in this process.
 func (s *site) withHub() *site {
-	h := must(hub.Start(s.ctx, hub.Config{Store: s.path("store"), Listen: "127.0.0.1:0"}))
+	h := must(hub.Start(s.ctx, hub.Config{Store: s.TempDir(), Listen: "127.0.0.1:0"}))
 	s.Cleanup(func() { h.Close() })
 	s.url = h.URL()
 	return s

@@ -329,11 +329,16 @@ func TestRunsGoOnWithoutTheSubmitter(t *testing.T) {
 func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 	s := newSite(t).withHub()
 	s.allow(0)
+	var configs []cluster.WorkerConfig
 	for i := range 3 {
 		compiler := filepath.Join(fmt.Sprint("machine", i), "cc")
 		s.write(compiler, fmt.Appendf(nil, "#!/bin/sh\necho >>'%s'\nexec '%s' \"$@\"\n", s.path("compiles"), must(exec.LookPath("cc"))))
 		check(os.Chmod(s.path(compiler), 0o777))
-		s.work(cluster.WorkerConfig{Env: []string{"CC=" + s.path(compiler)}})
+		configs = append(configs, cluster.WorkerConfig{Env: []string{"CC=" + s.path(compiler)}})
+	}
+	// A process that starts while a script is being written keeps it from running.
+	for _, config := range configs {
+		s.work(config)
 	}
 	var g errgroup.Group
 	g.Go(func() error {
@@ -345,12 +350,11 @@ func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 	check(g.Wait())
 	together := len(must(os.ReadFile(s.path("compiles"))))
 
-	// One machine by itself shows how many compilations the job needs.
+	// One worker on a new hub shows how many compilations the job needs. This process
+	// would not, as it compiles the cpu's runtime only once.
 	s.write("compiles", nil)
-	t.Setenv("CC", s.path("machine0/cc"))
-	dev := must(kf.Open(s.ctx, "cpu"))
-	defer dev.Close()
-	check(s.job.Run(s.ctx, dev, s.path("alone")))
+	s.withHub().work(configs[0])
+	s.sweep("a=4")
 	if alone := len(must(os.ReadFile(s.path("compiles")))); together != alone || alone == 0 {
 		t.Errorf("three workers compiled %d times, and one machine %d", together, alone)
 	}
