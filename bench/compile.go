@@ -19,7 +19,7 @@ import (
 // freshProcessVariable makes this program time the cache in the folder that it names.
 const freshProcessVariable = "KERNFLOW_BENCH_CACHED"
 
-const cachedKernels = 5
+const cachedKernels = 21
 
 // withCache calls use with a device of its own, whose cache is dir.
 func withCache(ctx context.Context, spec, dir string, use func(*rig) float64) float64 {
@@ -67,20 +67,18 @@ func (s *suite) coldBuild(count int, together bool) contender {
 	}}
 }
 
-// useKernels builds and runs several kernels, and returns the median time to build one.
+// useKernels runs several kernels once each, and returns the median time for that.
 func useKernels(r *rig) float64 {
+	x, y, want := input(r, []float32{1}), input(r, []float32{0}), 0.0
 	samples := make([]float64, cachedKernels)
 	for i := range samples {
-		if backend := r.dev.Info().Backend; backend == "cpu" {
-			k := scaledAdd(i)
-			samples[i] = r.build(k)
-			r.expect(float32(i+2), func(x, y *kf.Buffer[float32]) kf.Op { return k.Each(x, y) })
-		} else {
-			k := chainProgram(backend, kf.Define("VARIANT", i)).Kernel("step0")
-			samples[i] = r.build(k)
-			r.expect(float32(i+2), func(x, y *kf.Buffer[float32]) kf.Op { return k.Over(kf.D1(1), 1, i, x, y) })
+		op := scaledAdd(i).Each(x, y)
+		if backend := r.dev.Info().Backend; backend != "cpu" {
+			op = chainProgram(backend, kf.Define("VARIANT", i)).Kernel("step0").Over(kf.D1(1), 1, i, x, y)
 		}
+		samples[i], want = microseconds(func() { r.do(op) }), want+float64(i)
 	}
+	check(compare(output(r, y)(), []float64{want}, 0))
 	return median(samples)
 }
 

@@ -112,8 +112,8 @@ var cu struct {
 	memAlloc, memFree, memGetInfo, memHostAlloc, memFreeHost dl.Func
 	copyHtoD, copyDtoH, copyDtoD, copyPeer, memset           dl.Func
 
-	streamCreate, streamDestroy, streamWaitEvent, beginCapture, endCapture             dl.Func
-	eventCreate, eventDestroy, eventRecord, eventQuery, eventSynchronize, eventElapsed dl.Func
+	streamCreate, streamDestroy, streamQuery, streamWaitEvent, beginCapture, endCapture dl.Func
+	eventCreate, eventDestroy, eventRecord, eventQuery, eventSynchronize, eventElapsed  dl.Func
 
 	graphCreate, graphDestroy, graphGetNodes, graphAddKernel, graphAddEmpty, graphAddChild dl.Func
 	graphInstantiate, graphLaunch, execDestroy, execSetKernel, execSetEnabled              dl.Func
@@ -165,6 +165,7 @@ var requiredSymbols = map[string]*dl.Func{
 	"cuEventCreate":                     &cu.eventCreate,
 	"cuEventDestroy_v2":                 &cu.eventDestroy,
 	"cuEventRecord":                     &cu.eventRecord,
+	"cuStreamQuery":                     &cu.streamQuery,
 	"cuEventQuery":                      &cu.eventQuery,
 	"cuEventSynchronize":                &cu.eventSynchronize,
 	"cuEventElapsedTime":                &cu.eventElapsed,

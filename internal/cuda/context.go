@@ -14,7 +14,7 @@ type context struct {
 	gpu, handle uintptr
 	// Each is set once the driver has refused such a call for want of a current
 	// context. A driver that asks it only of events leaves launches fast.
-	launchesBind, eventsBind atomic.Bool
+	launchesBind, eventsBind, queriesBind atomic.Bool
 }
 
 func retainContext(gpu uintptr) (*context, error) {

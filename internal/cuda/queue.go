@@ -115,6 +115,18 @@ func (q *queue) Mark() (driver.Fence, error) {
 	return f, nil
 }
 
+// Idle is sooner than an event, which is one more command for the GPU to reach. What
+// kernels print needs a fence to be flushed.
+func (q *queue) Idle() bool {
+	const polls = 48
+	for i := 0; i < polls && !q.device.prints.Load(); i++ {
+		if r := result(q.device.hot(&q.device.queriesBind, cu.streamQuery, q.stream)); r != notReady {
+			return r == success
+		}
+	}
+	return false
+}
+
 func (*queue) Swappable(f driver.Function) bool { return f.(*function).swappable }
 
 func (q *queue) Native(fn func(stream uintptr) error) error {

@@ -55,6 +55,9 @@ type GraphQueue interface {
 	Instantiate(nodes []Node) (Graph, error)
 	// Swappable reports whether Patch can put f in the place of another such Function.
 	Swappable(f Function) bool
+	// Idle spins for about as long as a small kernel takes, and reports whether all
+	// commands have ended without an error. It may be called beside the other methods.
+	Idle() bool
 	// Native calls fn with the device's context current and the queue's stream.
 	// It may be called beside the queue's other methods.
 	Native(fn func(stream uintptr) error) error

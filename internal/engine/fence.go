@@ -19,6 +19,8 @@ const (
 	fenceInterval = 256
 	// A stream looks at its oldest fences once it has this many.
 	maxIdleFences = 8
+	// With more tasks running than this, a stream will not be idle in a moment.
+	maxIdleTasks = 4
 )
 
 // mark makes sure that a fence follows the issued task seq, and returns how many
@@ -34,6 +36,12 @@ func (s *Stream) mark(seq uint64) int {
 	return len(s.fences)
 }
 
+func (s *Stream) unmarked(seq uint64) bool {
+	s.markMu.Lock()
+	defer s.markMu.Unlock()
+	return s.marked < seq
+}
+
 // patience says how long to wait for a fence.
 type patience uint8
 
@@ -47,6 +55,9 @@ const (
 // much patience. It gives way to any goroutine that is already at it.
 func (s *Stream) settle(seq uint64, p patience) {
 	for more := true; more && s.passed.Load() < seq && s.settleMu.TryLock(); s.settleMu.Unlock() {
+		if idler, ok := s.Queue.(executor.Idler); ok && p != poll && s.passed.Load()+maxIdleTasks >= s.issued.Load() && s.unmarked(seq) {
+			idler.AwaitIdle()
+		}
 		s.mark(seq)
 		more = s.passFence(p)
 	}

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// A caller who submits minBurst times, each within burstGap of the last, is ahead
-	// of the driver. Another goroutine then makes the launches, so that the time for
-	// each is the longer of the two's, and not their sum.
-	minBurst, burstGap = 16, 5 * time.Microsecond
+	// A caller whose submissions mostly come within burstGap of each other is ahead of
+	// the driver. After minBurst of them another goroutine makes the launches, so that
+	// the time for each is the longer of the two's, and not their sum.
+	minBurst, burstGap = 16, 6 * time.Microsecond
 	// maxRun is how many plain launches are issued for one taking of mu.
 	maxRun = 64
 )
@@ -23,23 +23,26 @@ var epoch = time.Now()
 // flush issues what has just been submitted, or has another goroutine do so. It is
 // called with mu held, and may release it meanwhile.
 func (s *Stream) flush(mayBlock bool) {
-	if s.draining || s.kicked && !mayBlock {
-		return
-	}
-	if mayBlock || s.passed.Load() == s.issued.Load() {
+	if mayBlock || s.passed.Load()+1 >= s.last() {
+		s.burst = 0
 		s.drain(s.last(), mayBlock)
 		return
 	}
-	if s.burst++; time.Since(epoch)-s.lastSubmit > burstGap {
-		s.burst = 0
+	now := time.Since(epoch)
+	if now-s.lastSubmit < burstGap {
+		s.burst = min(s.burst+1, 2*minBurst)
+	} else {
+		s.burst = max(s.burst-2, 0)
 	}
-	if s.burst >= minBurst && runtime.GOMAXPROCS(0) > 1 {
-		s.burst = 0
+	s.lastSubmit = now
+	switch {
+	case s.draining || s.kicked:
+	case s.burst >= minBurst && runtime.GOMAXPROCS(0) > 1:
 		s.kick()
-		return
+	default:
+		s.drain(s.last(), false)
+		s.lastSubmit = time.Since(epoch)
 	}
-	s.drain(s.last(), false)
-	s.lastSubmit = time.Since(epoch)
 }
 
 // kick has another goroutine issue the queued tasks.

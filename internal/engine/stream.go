@@ -29,8 +29,8 @@ type Stream struct {
 	draining, kicked, watching bool
 	// heavy says that the last task issued was a graph.
 	heavy bool
-	// burst counts the submissions that each came just after the one before, the
-	// last of them at lastSubmit.
+	// burst rises with each submission that comes just after the one before, which
+	// was at lastSubmit, and falls with each that does not.
 	burst      int
 	lastSubmit time.Duration
 	// awaited holds, for other streams, the last task that the queue waits for.

@@ -166,13 +166,16 @@ func (t *Task) await(ctx context.Context) error {
 	patience := spin
 	if ctx.Done() == nil {
 		patience = block
-		if t.state.Load() == queued {
-			mu.Lock()
-			t.stream.drain(t.seq, true)
-			mu.Unlock()
-		}
 	} else if err := ctx.Err(); err != nil {
 		return err
+	}
+	if t.state.Load() == queued {
+		mu.Lock()
+		// Even a launch may be held back by the driver, but not one of so few.
+		if patience == block || t.seq-t.stream.passed.Load() <= fenceInterval {
+			t.stream.drain(t.seq, patience == block)
+		}
+		mu.Unlock()
 	}
 	// Go on polling for as long as the executor thinks it worth its spin.
 	for start, polls := time.Since(epoch), 1; t.state.Load() == issued; polls++ {

@@ -74,6 +74,13 @@ type Queue interface {
 	Close() error
 }
 
+// Idler is a Queue on which a short wait for all its work costs less than a fence.
+type Idler interface {
+	// AwaitIdle spins for a moment. If the queue's work ends meanwhile, the next Mark
+	// gives a fence that has passed. It may be called beside the other methods.
+	AwaitIdle()
+}
+
 // Fence is a point in a queue. One goroutine at a time uses a queue's fences,
 // oldest first.
 type Fence interface {

@@ -90,7 +90,7 @@ func (x *Executor) prepareOp(op *ir.Op, wait bool) (*runnable, error) {
 	var room [192]byte
 	key := appendTemplateKey(room[:0], op)
 	r, err := x.templates.peek(key)
-	if r == nil && err == nil && wait {
+	if r == nil && err == nil && (wait || x.needsNoCompiler(op)) {
 		r, err = x.makeTemplate(key, op)
 	}
 	if r != nil && op.Kind == ir.LaunchOp {
@@ -100,6 +100,15 @@ func (x *Executor) prepareOp(op *ir.Op, wait bool) (*runnable, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// needsNoCompiler reports whether op launches a loaded kernel, and nothing besides.
+func (x *Executor) needsNoCompiler(op *ir.Op) bool {
+	if op.Kind != ir.LaunchOp {
+		return false
+	}
+	k, _ := x.code.compiled(op.Kernel, false)
+	return k != nil && len(k.Mirrors) == 0
 }
 
 func (x *Executor) makeTemplate(key []byte, op *ir.Op) (*runnable, error) {

@@ -26,8 +26,9 @@ type queue struct {
 	// batch is nil on a device with no native graphs.
 	batch *batcher
 
-	// idle says that the last submission waited for the device.
-	idle atomic.Bool
+	// begun and ended count the calls that give the driver's queue commands. idleAt is
+	// what both were when the queue was last known to be idle.
+	begun, ended, idleAt atomic.Uint64
 
 	mu sync.Mutex
 	// unfenced holds what to do when the next fence has passed.
@@ -51,9 +52,7 @@ func (x *Executor) NewQueue() (executor.Queue, error) {
 }
 
 func (q *queue) Submit(w *executor.Work) (err error) {
-	if q.idle.Load() {
-		q.idle.Store(false)
-	}
+	call := q.begun.Add(1)
 	switch {
 	case w.Timing == executor.Untimed || w.Timing == executor.TimeSteps && w.Graph != nil:
 		err = q.run(w)
@@ -68,8 +67,9 @@ func (q *queue) Submit(w *executor.Work) (err error) {
 		q.unfenced, q.afterwards = append(q.unfenced, q.afterwards...), nil
 		q.mu.Unlock()
 	}
-	if err == nil && w.Timing == executor.Untimed && w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0 {
-		q.idle.Store(true)
+	waited := err == nil && w.Timing == executor.Untimed && w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0
+	if q.ended.Add(1) == call && waited {
+		q.idleAt.Store(call)
 	}
 	return err
 }
@@ -132,7 +132,8 @@ func (q *queue) timed(w *executor.Work, name string, run func() error) error {
 }
 
 func (q *queue) After(other executor.Queue) error {
-	q.idle.Store(false)
+	q.begun.Add(1)
+	defer q.ended.Add(1)
 	return q.Queue.After(other.(*queue).Queue)
 }
 
@@ -142,12 +143,25 @@ type fence struct {
 	then []func()
 }
 
+var passed = new(fence)
+
+// AwaitIdle implements executor.Idler.
+func (q *queue) AwaitIdle() {
+	native, ok := q.Queue.(driver.GraphQueue)
+	if calls := q.ended.Load(); ok && calls == q.begun.Load() && calls != q.idleAt.Load() && native.Idle() {
+		q.idleAt.Store(calls)
+	}
+}
+
 func (q *queue) Mark() (executor.Fence, error) {
 	q.mu.Lock()
 	f := fence{then: q.unfenced}
 	q.unfenced = nil
 	q.mu.Unlock()
-	if q.idle.Load() {
+	if q.idleAt.Load() == q.begun.Load() {
+		if f.then == nil {
+			return passed, nil
+		}
 		return &fence{then: f.then}, nil
 	}
 	var err error
@@ -180,7 +194,8 @@ func (q *queue) Native(fn func(stream uintptr, address func(ir.Range) (uintptr, 
 	if !ok {
 		return fmt.Errorf("%w: native calls need a CUDA device, not %s", ir.ErrUnsupported, q.x.info.Spec)
 	}
-	q.idle.Store(false)
+	q.begun.Add(1)
+	defer q.ended.Add(1)
 	return native.Native(func(stream uintptr) error {
 		return fn(stream, func(r ir.Range) (uintptr, error) {
 			p, err := q.x.memory.pointer(r)

@@ -26,30 +26,39 @@ func (d *Device) Build(b Builds) *engine.Task {
 		}
 	}
 	run := func(context.Context) error {
-		g, x := compilers(), d.Executor
+		var items []func() error
+		x := d.Executor
 		if len(b.Fors) > 0 {
-			g.Go(func() error { return x.BuildFor(b.Fors) })
+			items = append(items, func() error { return x.BuildFor(b.Fors) })
 		}
 		for _, p := range b.Programs {
-			g.Go(func() error {
+			items = append(items, func() error {
 				_, err := x.Build(p)
 				return err
 			})
 		}
 		for _, k := range b.Kernels {
-			g.Go(func() error {
+			items = append(items, func() error {
 				_, err := x.Load(k)
 				return err
 			})
 		}
 		for _, n := range b.Nodes {
-			g.Go(func() error {
+			items = append(items, func() error {
 				// What is closed meanwhile needs no building.
 				if err := d.buildNode(n); !errors.Is(err, ir.ErrClosed) {
 					return err
 				}
 				return nil
 			})
+		}
+		// Waking another goroutine can take as long as loading a cached kernel.
+		if len(items) == 1 {
+			return items[0]()
+		}
+		g := compilers()
+		for _, item := range items {
+			g.Go(item)
 		}
 		return g.Wait()
 	}

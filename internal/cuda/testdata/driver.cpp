@@ -175,6 +175,12 @@ CUresult cuEventCreate(CUevent* e, unsigned flags) { ENTER; NEED(flags == CU_EVE
 CUresult cuEventDestroy(CUevent) { ENTER; live--; OK; }
 CUresult cuEventRecord(CUevent e, CUstream s) { ENTER; s->work.push_back([=] { e->ms = clockMs; }); e->stream = s; e->place = end(s); OK; }
 CUresult cuEventSynchronize(CUevent e) { ENTER; reach(e->stream, e->place); return fault; }
+CUresult cuStreamQuery(CUstream s) {
+  ENTER;
+  if (s->done >= end(s)) return fault;
+  reach(s, s->done + 1);
+  return CUDA_ERROR_NOT_READY;
+}
 CUresult cuEventQuery(CUevent e) {
   ENTER;
   if (e->stream->done >= e->place) return fault;

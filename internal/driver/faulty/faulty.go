@@ -206,6 +206,8 @@ type graphQueue struct {
 
 func (q *graphQueue) Swappable(f driver.Function) bool { return q.native.Swappable(f) }
 
+func (q *graphQueue) Idle() bool { return q.native.Idle() }
+
 func (q *graphQueue) Native(fn func(stream uintptr) error) error {
 	return q.b.do("Native", func() error { return q.native.Native(fn) })
 }
