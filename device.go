@@ -42,7 +42,8 @@ type Stats = ir.Stats
 
 // Open opens a device. spec is "cuda", "opencl" or "cpu", with an index if need be,
 // as in "cuda:1". The empty spec means $KERNFLOW_DEVICE, or else the first of a
-// CUDA GPU, an OpenCL GPU and the cpu.
+// CUDA GPU, an OpenCL GPU and the cpu. With no CUDA GPU, that search loads the
+// installed OpenCL drivers.
 func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -96,7 +97,8 @@ func Devices(ctx context.Context) ([]DeviceInfo, error) {
 }
 
 // Do submits ops to the device's default stream. It takes their place in the order
-// and the value of every variable in one step, and does not wait for the device.
+// and the value of every variable in one step. It waits for the device only past
+// [MaxUnfinished].
 //
 // For kernels compile in the background. A [Program]'s kernel is compiled inside
 // the first Do that needs it, because its signature decides its place in the order;

@@ -11,7 +11,8 @@ var (
 	// ErrOutOfMemory means that an allocation failed. The device stays usable.
 	ErrOutOfMemory = ir.ErrOutOfMemory
 	// ErrDeviceLost means that the device can run no more work, as after a fault
-	// in a CUDA kernel or the loss of a remote device's server.
+	// in a CUDA kernel or the loss of a remote device's server. Close the device
+	// and open another; a local CUDA GPU needs a new process.
 	ErrDeviceLost = ir.ErrDeviceLost
 	// ErrUnsupported means that the device, or this machine, lacks a feature or a
 	// compiler.

@@ -59,9 +59,9 @@ func (g *Graph) Explain(ctx context.Context, d *Device) (*Plan, error) {
 
 // Verify runs the graph both optimised and serially, each time from a copy of the
 // data, and names the first step after which the bits differ. That finds a kernel
-// that races or touches memory that it does not declare. It leaves all memory as it
-// was, and so calls no [Host] step and makes no [Download]. It is a barrier for
-// all work of the device.
+// that races or touches memory that it does not declare. It restores the memory
+// that the graph declares, calls no [Host] step and makes no [Download]. It is a
+// barrier for all work of the device.
 func (g *Graph) Verify(ctx context.Context, d *Device) error {
 	if err := d.work.CheckWait(ctx); err != nil {
 		return err

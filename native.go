@@ -45,6 +45,8 @@ func (d *Device) Native(fn func(*Native) error) error {
 // [Var] that is set. Memory counts as read and written, unless it is marked
 // [ReadOnly]. It needs a local CUDA device.
 //
+// The calls must not allocate, so give a library a workspace, and list it in uses.
+//
 // fn may run after Do has returned. To give it a variable's value as of that Do,
 // read the variable in a [Dynamic] that returns the Capture.
 func Capture(name string, fn func(*Native) error, uses ...any) Op {

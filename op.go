@@ -95,9 +95,10 @@ func If(cond Memory[int32], then, otherwise Op) Op {
 }
 
 // Dynamic makes an op from the values of variables. Do calls fn, and calls it again
-// only after a Set of a variable that it read through its Scope. New values,
-// addresses and sizes in the result patch the graph; a new shape rebuilds it. fn
-// must not itself call Do. A panic in it is the op's error.
+// only when a variable that it read through its Scope has been set, or bound anew by
+// [Graph.With]. New values, addresses and sizes in the result patch the graph; a new
+// shape rebuilds it. fn must not itself call Do, and goroutines that share the op may
+// call it at the same time. A panic in it is the op's error.
 func Dynamic(name string, fn func(*Scope) Op) Op {
 	return &op{Kind: work.DynamicOp, Detail: &work.Detail{Name: name, Dynamic: func(r *work.Reader) *work.Node {
 		if result := fn((*Scope)(r)); result != nil {

@@ -8,7 +8,7 @@
 // The hub holds all state, so workers and submitters may end at any moment. A run
 // may be started more than once, but only its first result is ever stored.
 //
-// It imports the root package, job, remote and internal/link.
+// It imports the root package, job, remote, internal/link and its own runner.
 package cluster
 
 import (

@@ -5,7 +5,7 @@
 //	j, err = j.Set("rounds=500")
 //	err = j.Run(ctx, dev, "out")
 //
-// Of the library it imports only the public API.
+// It imports the root package, internal/npy and internal/staged.
 package job
 
 import (

@@ -9,7 +9,7 @@
 //	journal, err := tune.OpenStore("").Journal(j, dev.Info())
 //	result, err := tune.Search(ctx, space, bench, tune.Options{Journal: journal})
 //
-// Of the library it imports only the public API and package job.
+// It imports the root package, job and internal/staged.
 package tune
 
 import (

@@ -35,7 +35,8 @@ type Config struct {
 	// Store is the folder for the hub's data, certificate and secret. A hub that is
 	// started on it again, at the same address, has the same URL.
 	Store string
-	// Listen is a host and port. Port 0 takes a free one, and then keeps to it.
+	// Listen is a host and port, by default [DefaultAddress]. Port 0 takes a free
+	// one, and then keeps to it.
 	Listen string
 	// Advertise is the host, or host and port, in the URL. The default is Listen's,
 	// with this machine's name for an address such as 0.0.0.0.
