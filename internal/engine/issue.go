@@ -92,7 +92,7 @@ func (s *Stream) issue(queued []*Task) {
 	var room [maxRun]*Task
 	run := room[:0]
 	for _, t := range queued[:min(len(queued), maxRun)] {
-		if t.inherit(); len(run) > 0 && !(t.plain() && run[0].plain()) {
+		if t.inherit(); len(run) > 0 && (!t.plain() || !run[0].plain()) {
 			break
 		}
 		t.started, run = true, append(run, t)
