@@ -299,7 +299,8 @@ func (t *Task) follow(before *Task, inherit, toEnd bool) {
 		t.sources = appendNew(t.sources, before)
 	}
 	wait := func(list *[]*Task) {
-		if n := len(*list); len(appendTo(list, t)) > n {
+		n := len(*list)
+		if *list = appendNew(*list, t); len(*list) > n {
 			t.blockers++
 		}
 	}
@@ -309,7 +310,8 @@ func (t *Task) follow(before *Task, inherit, toEnd bool) {
 		wait(&before.extra().waiters)
 		before.want()
 	case before.stream != t.stream:
-		appendTo(&t.extra().foreign, before)
+		x := t.extra()
+		x.foreign = appendNew(x.foreign, before)
 		if state < issued {
 			wait(&before.extra().followers)
 		}
@@ -324,9 +326,4 @@ func appendNew(list []*Task, t *Task) []*Task {
 		return list
 	}
 	return append(list, t)
-}
-
-func appendTo(list *[]*Task, t *Task) []*Task {
-	*list = appendNew(*list, t)
-	return *list
 }

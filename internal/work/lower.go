@@ -1,7 +1,6 @@
 package work
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/ir"
@@ -154,7 +153,7 @@ func (x *expander) refresh(l *lowering) *lowering {
 	for i, seg := range changed {
 		next.segments[i] = seg
 	}
-	for old, step := range maps.All(rebuilt) {
+	for old, step := range rebuilt {
 		old.step = step
 	}
 	return &next
