@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Memory is a *[Buffer], a *[BufferVar] or a [Temp].
@@ -24,14 +24,14 @@ type Memory[T any] interface {
 // Close it when it is no longer needed. The garbage collector closes one that is
 // forgotten, but cannot see how large it is.
 type Buffer[T any] struct {
-	memory *work.Buffer
-	device *work.Device
-	view   bool
+	memory     *lower.Buffer
+	dispatcher *lower.Dispatcher
+	view       bool
 }
 
 func (*Buffer[T]) holds(T) {}
 
-func (b *Buffer[T]) operand() work.Operand {
+func (b *Buffer[T]) operand() lower.Operand {
 	if b == nil || b.memory == nil {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (b *Buffer[T]) operand() work.Operand {
 }
 
 // sizeOf returns the type of T and the bytes in n of them.
-func sizeOf[T any](n int) (ir.Type, int64, error) {
+func sizeOf[T any](n int) (op.Type, int64, error) {
 	t, err := typeOf(reflect.TypeFor[T]())
 	switch {
 	case err != nil:
@@ -57,18 +57,18 @@ func allocate[T any](d *Device, n int) (*Buffer[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := d.work.Alloc(bytes)
+	a, err := d.dispatcher.Alloc(bytes)
 	if err != nil {
 		return nil, err
 	}
-	return &Buffer[T]{memory: work.NewBuffer(a, t), device: d.work}, nil
+	return &Buffer[T]{memory: lower.NewBuffer(a, t), dispatcher: d.dispatcher}, nil
 }
 
 // Alloc returns a buffer of n zeros.
 func Alloc[T any](d *Device, n int) (*Buffer[T], error) {
 	b, err := allocate[T](d, n)
 	if err == nil {
-		d.work.Clear(b.memory)
+		d.dispatcher.Clear(b.memory)
 	}
 	return b, err
 }
@@ -80,7 +80,7 @@ func FromSlice[T any](d *Device, data []T) (*Buffer[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.work.Initialise(b.memory, sliceOf(data)); err != nil {
+	if err := d.dispatcher.Initialise(b.memory, sliceOf(data)); err != nil {
 		b.memory.Memory.Close()
 		return nil, err
 	}
@@ -96,11 +96,11 @@ func Global[T any](d *Device, p *Program, name string) (*Buffer[T], error) {
 	} else if p.err != nil {
 		return nil, p.err
 	}
-	memory, err := d.work.Variable(p.ir, name, t)
+	memory, err := d.dispatcher.Variable(p.ir, name, t)
 	if err != nil {
 		return nil, err
 	}
-	return &Buffer[T]{memory: memory, device: d.work, view: true}, nil
+	return &Buffer[T]{memory: memory, dispatcher: d.dispatcher, view: true}, nil
 }
 
 // Len is the number of elements.
@@ -114,7 +114,7 @@ func (b *Buffer[T]) Slice(lo, hi int) *Buffer[T] {
 	}
 	view, size := *b.memory, int64(b.memory.Value.Type.Size)
 	view.Value.Off, view.Value.Len = view.Value.Off+int64(lo)*size, int64(hi-lo)*size
-	return &Buffer[T]{memory: &view, device: b.device, view: true}
+	return &Buffer[T]{memory: &view, dispatcher: b.dispatcher, view: true}
 }
 
 // Named gives the buffer, with all its views, a name for pictures, plans and
@@ -128,7 +128,7 @@ func (b *Buffer[T]) Named(name string) *Buffer[T] {
 // work's error.
 func (b *Buffer[T]) Read(ctx context.Context) ([]T, error) {
 	data := make([]T, b.Len())
-	if err := b.device.Read(ctx, b.memory, sliceOf(data)); err != nil {
+	if err := b.dispatcher.Read(ctx, b.memory, sliceOf(data)); err != nil {
 		return nil, err
 	}
 	return data, nil
@@ -137,7 +137,7 @@ func (b *Buffer[T]) Read(ctx context.Context) ([]T, error) {
 // Write copies data, which has the buffer's length, into the buffer. It has
 // finished with data when it returns, even if ctx ends the wait.
 func (b *Buffer[T]) Write(ctx context.Context, data []T) error {
-	return b.device.Write(ctx, b.memory, sliceOf(data), func() []byte { return sliceOf(slices.Clone(data)).Bytes })
+	return b.dispatcher.Write(ctx, b.memory, sliceOf(data), func() []byte { return sliceOf(slices.Clone(data)).Bytes })
 }
 
 // Close frees the buffer, once the work already submitted has finished with it.
@@ -150,11 +150,11 @@ func (b *Buffer[T]) Close() error {
 	return nil
 }
 
-type temp[T any] struct{ work.Temp }
+type temp[T any] struct{ lower.Temp }
 
 func (*temp[T]) holds(T) {}
 
-func (t *temp[T]) operand() work.Operand { return &t.Temp }
+func (t *temp[T]) operand() lower.Operand { return &t.Temp }
 
 // Temp returns scratch memory of n elements. It is private to one Do and zero at
 // its start. It is pooled, shared with other temporaries, or optimised away.
@@ -179,21 +179,21 @@ func AllocHost[T any](d *Device, n int) (*HostBuffer[T], error) {
 	}
 	var bytes []byte
 	var free func()
-	err = d.work.Call(func() (err error) {
-		bytes, free, err = d.work.Executor.AllocHost(max(size, 1))
+	err = d.dispatcher.Call(func() (err error) {
+		bytes, free, err = d.dispatcher.Executor.AllocHost(max(size, 1))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	data := elementsOf[T](bytes, n)
-	return &HostBuffer[T]{data, sync.OnceFunc(func() { work.FreeHost(sliceOf(data), free) })}, nil
+	return &HostBuffer[T]{data, sync.OnceFunc(func() { lower.FreeHost(sliceOf(data), free) })}, nil
 }
 
 // Data returns the memory. It must not be used after Close.
 func (b *HostBuffer[T]) Data() []T { return b.data }
 
-func (b *HostBuffer[T]) bytes() *work.Slice { return sliceOf(b.data) }
+func (b *HostBuffer[T]) bytes() *lower.Slice { return sliceOf(b.data) }
 
 // Close waits for the work that uses the memory, and frees it.
 func (b *HostBuffer[T]) Close() error {

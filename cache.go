@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kernflow/kernflow/internal/cache"
+	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
 // Cache is a folder of compiled programs. Any number of processes may use and

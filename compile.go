@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/cache"
-	"github.com/kernflow/kernflow/internal/compile"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
+	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
 // Binary is a compiled program.
@@ -99,11 +99,11 @@ func Compile(ctx context.Context, p *Program, target string, kernels ...string) 
 	if p.err != nil {
 		return nil, p.err
 	}
-	compiler, err := compile.ForTarget(target)
+	compiler, err := toolchain.ForTarget(target)
 	if err != nil {
 		return nil, err
 	}
-	b, err := compile.NewBuilder(compiler, cache.Open("")).Await(ctx, p.ir, slices.Clone(kernels))
+	b, err := toolchain.NewBuilder(compiler, cache.Open("")).Await(ctx, p.ir, slices.Clone(kernels))
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +117,11 @@ func Compile(ctx context.Context, p *Program, target string, kernels ...string) 
 	return binary, nil
 }
 
-func describeKernel(s ir.Signature) Signature {
+func describeKernel(s op.Signature) Signature {
 	described := Signature{Name: s.Name, Symbol: s.Symbol, Registers: s.Registers, SharedBytes: s.SharedBytes}
 	for _, p := range s.Params {
 		described.Params = append(described.Params, Param{
-			Name: p.Name, Pointer: p.Kind == ir.PointerParam, Const: p.Const,
+			Name: p.Name, Pointer: p.Kind == op.PointerParam, Const: p.Const,
 			CType: p.CType, Type: p.Type.String(), Size: int(p.Type.Size),
 		})
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 const scaleSource = `__device__ int calls;

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/goleak"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/conformance"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/conformance"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 // TestMain moves every cache to a temporary folder. Drivers read these variables

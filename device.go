@@ -4,19 +4,18 @@ import (
 	"context"
 	"time"
 
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/local"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/device"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // MaxUnfinished is how many unfinished ops a device has before Do holds its caller
 // back. A CUDA driver does the same at about a thousand launches on one stream.
-const MaxUnfinished = engine.MaxUnfinished
+const MaxUnfinished = schedule.MaxUnfinished
 
 // Device is an open GPU, or the processor.
-type Device struct{ work *work.Device }
+type Device struct{ dispatcher *lower.Dispatcher }
 
 // DeviceInfo describes a device.
 //
@@ -25,11 +24,11 @@ type Device struct{ work *work.Device }
 // false for a processor. Memory is in bytes. The other fields are Capability, Units
 // (multiprocessors or cores), MaxThreads, MaxSharedBytes, MaxParamBytes, Driver,
 // Compiler and Host.
-type DeviceInfo = ir.DeviceInfo
+type DeviceInfo = op.DeviceInfo
 
 // Capability is a CUDA compute capability or an OpenCL version, as Major and Minor.
 // Its AtLeast method compares the two as a pair.
-type Capability = ir.Capability
+type Capability = op.Capability
 
 // Stats counts what a device has done since it was opened.
 //
@@ -38,7 +37,7 @@ type Capability = ir.Capability
 // them that were later given new arguments. Streams counts the open streams, the
 // default one included. BytesInUse is the memory of open buffers and of graphs'
 // temporaries.
-type Stats = ir.Stats
+type Stats = op.Stats
 
 // Open opens a device. spec is "cuda", "opencl" or "cpu", with an index if need be,
 // as in "cuda:1". The empty spec means $KERNFLOW_DEVICE, or else the first of a
@@ -48,8 +47,8 @@ func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	cfg := engine.Config{Passes: ir.AllPasses, Connect: func(spec string, cfg engine.Config) (executor.Executor, error) {
-		return local.Open(spec, local.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
+	cfg := schedule.Config{Passes: op.AllPasses, Connect: func(spec string, cfg schedule.Config) (op.Executor, error) {
+		return device.Open(spec, device.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
 	}}
 	for _, opt := range opts {
 		opt(&cfg)
@@ -58,11 +57,11 @@ func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := engine.New(x)
+	d, err := schedule.New(x)
 	if err != nil {
 		return nil, err
 	}
-	return &Device{work.NewDevice(d, cfg)}, nil
+	return &Device{lower.NewDispatcher(d, cfg)}, nil
 }
 
 // Backend is what one kind of device offers on this machine.
@@ -80,7 +79,7 @@ func Backends(ctx context.Context) ([]Backend, error) {
 		return nil, err
 	}
 	var all []Backend
-	for _, b := range local.Backends() {
+	for _, b := range device.Backends() {
 		all = append(all, Backend(b))
 	}
 	return all, nil
@@ -103,35 +102,35 @@ func Devices(ctx context.Context) ([]DeviceInfo, error) {
 // For kernels compile in the background. A [Program]'s kernel is compiled inside
 // the first Do that needs it, because its signature decides its place in the order;
 // [Device.Build] does that ahead of time.
-func (d *Device) Do(ops ...Op) *Future { return d.do(d.work.Default, ops) }
+func (d *Device) Do(ops ...Op) *Future { return d.do(d.dispatcher.Default, ops) }
 
-func (d *Device) do(s *engine.Stream, ops []Op) *Future {
-	var room [4]*work.Node
-	return (*Future)(d.work.Do(s, appendNodes(room[:0], ops)))
+func (d *Device) do(s *schedule.Stream, ops []Op) *Future {
+	var room [4]*lower.Expr
+	return (*Future)(d.dispatcher.Do(s, appendExprs(room[:0], ops)))
 }
 
 // Buildable is a *[Program], *[Kernel], *[ForKernel] or *[Graph].
-type Buildable interface{ addTo(*work.Builds) }
+type Buildable interface{ addTo(*lower.Builds) }
 
 // Build compiles items in the background, side by side, and small For kernels
 // together. It is optional, as Do builds what it needs.
 func (d *Device) Build(items ...Buildable) *Future {
-	var builds work.Builds
+	var builds lower.Builds
 	for _, item := range items {
 		item.addTo(&builds)
 	}
-	return (*Future)(d.work.Build(builds))
+	return (*Future)(d.dispatcher.Build(builds))
 }
 
 // Sync waits for all work submitted so far, on every stream, and returns the first
 // error that nobody has seen.
-func (d *Device) Sync(ctx context.Context) error { return d.work.Sync(ctx) }
+func (d *Device) Sync(ctx context.Context) error { return d.dispatcher.Sync(ctx) }
 
 // Time runs ops once, apart from all other work, and returns how long they took by
 // the device's clock. It compiles them first, outside that time.
 func (d *Device) Time(ctx context.Context, ops ...Op) (time.Duration, error) {
 	all := Group("", ops...)
-	if err := d.work.Build(work.Builds{Nodes: []*work.Node{all.node()}}).Wait(ctx); err != nil {
+	if err := d.dispatcher.Build(lower.Builds{Exprs: []*lower.Expr{all.expr()}}).Wait(ctx); err != nil {
 		return 0, err
 	}
 	start, end := NewEvent("start"), NewEvent("end")
@@ -142,25 +141,25 @@ func (d *Device) Time(ctx context.Context, ops ...Op) (time.Duration, error) {
 }
 
 // Info describes the device.
-func (d *Device) Info() DeviceInfo { return d.work.Executor.Info() }
+func (d *Device) Info() DeviceInfo { return d.dispatcher.Executor.Info() }
 
 // Stats returns the device's counters.
-func (d *Device) Stats() Stats { return d.work.Stats() }
+func (d *Device) Stats() Stats { return d.dispatcher.Stats() }
 
 // Close refuses new work, waits for the rest, frees all the device's memory, and
 // returns the first error that nobody has seen.
-func (d *Device) Close() error { return d.work.Close() }
+func (d *Device) Close() error { return d.dispatcher.Close() }
 
 // Stream is a queue of work that can run beside the device's other streams. Order
 // between streams still follows from the data.
 type Stream struct {
 	device *Device
-	stream *engine.Stream
+	stream *schedule.Stream
 }
 
 // NewStream opens another stream.
 func (d *Device) NewStream() (*Stream, error) {
-	s, err := d.work.NewStream()
+	s, err := d.dispatcher.NewStream()
 	if err != nil {
 		return nil, err
 	}

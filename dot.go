@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/kernflow/kernflow/internal/dot"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/lower/dot"
 )
 
 // DOTOptions styles a picture. The zero value draws everything, from top to bottom,
@@ -34,16 +34,16 @@ type DOTOptions struct {
 // It needs no device, and variables may be unbound: each then counts as memory of
 // its own. It calls [Dynamic] functions, and draws one that panics as a single step.
 func WriteDOT(ctx context.Context, w io.Writer, opts DOTOptions, graphs ...*Graph) error {
-	list := make([]*work.Graph, len(graphs))
+	list := make([]*lower.Graph, len(graphs))
 	for i, g := range graphs {
 		if g == nil {
 			return &ArgumentError{Kernel: "WriteDOT", Param: fmt.Sprintf("graphs[%d]", i), Want: "a graph", Got: "nil"}
 		}
 		list[i] = &g.graph
 	}
-	var device *work.Device
+	var device *lower.Dispatcher
 	if opts.Device != nil {
-		device = opts.Device.work
+		device = opts.Device.dispatcher
 	}
 	return dot.Write(ctx, w, list, device, dot.Style{
 		HideData: opts.HideData, HideOrder: opts.HideOrder, HideDetails: opts.HideDetails,

@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 //go:generate go test -run TestDOTGolden -update-dot .
@@ -138,10 +138,10 @@ func drawnEveryStep(t *testing.T, dev *kf.Device) *kf.Graph {
 func TestDOTGolden(t *testing.T) {
 	dev := drawingDevice(t, "cpu")
 	for path, got := range map[string]string{
-		"docs/images/solver.dot":          drawn(t, kf.DOTOptions{HideData: true, LeftToRight: true}, drawnSolver()),
-		"docs/images/shared.dot":          drawn(t, kf.DOTOptions{}, drawnParticles(t, dev)...),
-		"internal/dot/testdata/all.dot":   drawn(t, kf.DOTOptions{}, drawnEveryStep(t, dev)),
-		"internal/dot/testdata/style.dot": drawn(t, kf.DOTOptions{HideOrder: true, HideDetails: true, LeftToRight: true, Dark: true, Font: "Courier", FontSize: 10}, drawnSolver()),
+		"docs/images/solver.dot":                drawn(t, kf.DOTOptions{HideData: true, LeftToRight: true}, drawnSolver()),
+		"docs/images/shared.dot":                drawn(t, kf.DOTOptions{}, drawnParticles(t, dev)...),
+		"internal/lower/dot/testdata/all.dot":   drawn(t, kf.DOTOptions{}, drawnEveryStep(t, dev)),
+		"internal/lower/dot/testdata/style.dot": drawn(t, kf.DOTOptions{HideOrder: true, HideDetails: true, LeftToRight: true, Dark: true, Font: "Courier", FontSize: 10}, drawnSolver()),
 	} {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			if *updateDOT {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Float16 is an IEEE 754 half-precision number: half in a For kernel.
@@ -28,7 +28,7 @@ func (h Float16) String() string { return fmt.Sprint(h.Float32()) }
 type BFloat16 struct{ bits uint16 }
 
 // NewBFloat16 rounds x to the nearest BFloat16.
-func NewBFloat16(x float32) BFloat16 { return BFloat16{ir.BFloat16Bits(x)} }
+func NewBFloat16(x float32) BFloat16 { return BFloat16{op.BFloat16Bits(x)} }
 
 // Float32 returns h exactly.
 func (h BFloat16) Float32() float32 { return math.Float32frombits(uint32(h.bits) << 16) }
@@ -37,21 +37,21 @@ func (h BFloat16) Float32() float32 { return math.Float32frombits(uint32(h.bits)
 func (h BFloat16) String() string { return fmt.Sprint(h.Float32()) }
 
 // typeOf returns the type that a device sees for t.
-func typeOf(t reflect.Type) (ir.Type, error) {
-	class := ir.Struct
+func typeOf(t reflect.Type) (op.Type, error) {
+	class := op.Struct
 	switch kind := t.Kind(); {
 	case !plain(t) || t.Size() == 0 || t.Size() > math.MaxInt32:
-		return ir.Uint8, fmt.Errorf("%w: a device cannot hold a %v: use a number, or an array or struct of numbers", ErrUnsupported, t)
+		return op.Uint8, fmt.Errorf("%w: a device cannot hold a %v: use a number, or an array or struct of numbers", ErrUnsupported, t)
 	case t == reflect.TypeFor[BFloat16]():
-		class = ir.BFloat
+		class = op.BFloat
 	case t == reflect.TypeFor[Float16]() || kind == reflect.Float32 || kind == reflect.Float64:
-		class = ir.Float
+		class = op.Float
 	case kind >= reflect.Int && kind <= reflect.Int64:
-		class = ir.Int
+		class = op.Int
 	case kind <= reflect.Uintptr:
-		class = ir.Uint
+		class = op.Uint
 	}
-	return ir.Type{Class: class, Size: int32(t.Size())}, nil
+	return op.Type{Class: class, Size: int32(t.Size())}, nil
 }
 
 // plain reports whether t is made of numbers alone.
@@ -72,44 +72,44 @@ func plain(t reflect.Type) bool {
 }
 
 // scalar returns x as the argument of a kernel, or the zero Value if it cannot be one.
-func scalar(x any) ir.Value {
+func scalar(x any) op.Value {
 	switch x := x.(type) {
 	case nil:
-		return ir.Value{}
+		return op.Value{}
 	case int:
-		return ir.IntValue(int64(x))
+		return op.IntValue(int64(x))
 	case int32:
-		return ir.Value{Kind: ir.NumberValue, Type: ir.Int32, Bits: uint64(uint32(x))}
+		return op.Value{Kind: op.NumberValue, Type: op.Int32, Bits: uint64(uint32(x))}
 	case float32:
-		return ir.Value{Kind: ir.NumberValue, Type: ir.Float32, Bits: uint64(math.Float32bits(x))}
+		return op.Value{Kind: op.NumberValue, Type: op.Float32, Bits: uint64(math.Float32bits(x))}
 	case float64:
-		return ir.Value{Kind: ir.NumberValue, Type: ir.Float64, Bits: math.Float64bits(x)}
+		return op.Value{Kind: op.NumberValue, Type: op.Float64, Bits: math.Float64bits(x)}
 	}
 	t, err := typeOf(reflect.TypeOf(x))
 	if err != nil {
-		return ir.Value{}
+		return op.Value{}
 	}
 	held := reflect.New(reflect.TypeOf(x))
 	held.Elem().Set(reflect.ValueOf(x))
 	bytes := unsafe.Slice((*byte)(held.UnsafePointer()), t.Size)
-	if t.Class == ir.Struct {
-		return ir.Value{Kind: ir.StructValue, Type: t, Data: string(bytes)}
+	if t.Class == op.Struct {
+		return op.Value{Kind: op.StructValue, Type: t, Data: string(bytes)}
 	}
-	v := ir.Value{Kind: ir.NumberValue, Type: t}
+	v := op.Value{Kind: op.NumberValue, Type: t}
 	for i, b := range bytes {
 		v.Bits |= uint64(b) << (8 * i)
 	}
 	return v
 }
 
-func sliceOf[T any](data []T) *work.Slice {
+func sliceOf[T any](data []T) *lower.Slice {
 	var element T
 	return sliceAt(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(element)))
 }
 
 // goMemory returns the memory of a Go slice or of what a pointer points to, or nil.
 // A slice of buffers, or a []any, is surely meant as its elements, so it gives nil too.
-func goMemory(x any) *work.Slice {
+func goMemory(x any) *lower.Slice {
 	switch v := reflect.ValueOf(x); {
 	case v.Kind() == reflect.Slice && v.Type() != reflect.TypeFor[[]any]() && !v.Type().Elem().Implements(reflect.TypeFor[argument]()):
 		return sliceAt(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
@@ -121,8 +121,8 @@ func goMemory(x any) *work.Slice {
 }
 
 // sliceAt relies on p having escaped to the heap, where Go never moves it.
-func sliceAt(p unsafe.Pointer, bytes int) *work.Slice {
-	return &work.Slice{Bytes: unsafe.Slice((*byte)(p), bytes), Address: int64(uintptr(p))}
+func sliceAt(p unsafe.Pointer, bytes int) *lower.Slice {
+	return &lower.Slice{Bytes: unsafe.Slice((*byte)(p), bytes), Address: int64(uintptr(p))}
 }
 
 func elementsOf[T any](bytes []byte, n int) []T {

@@ -5,36 +5,36 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // Event is a point in a device's work, for order that the data does not show and
 // for timing.
-type Event struct{ event engine.Event }
+type Event struct{ event schedule.Event }
 
 // NewEvent returns an event that has not been recorded.
-func NewEvent(name string) *Event { return &Event{engine.Event{Name: name}} }
+func NewEvent(name string) *Event { return &Event{schedule.Event{Name: name}} }
 
-func (e *Event) op(kind work.Kind, uses []any) Op {
+func (e *Event) op(kind lower.Kind, uses []any) Op {
 	list, _, err := usesOf(e.event.Name, uses)
-	return &op{Kind: kind, Err: err, Detail: &work.Detail{Event: &e.event, Uses: list}}
+	return &exprOp{Kind: kind, Err: err, Detail: &lower.Detail{Event: &e.event, Uses: list}}
 }
 
 // Record marks the point where earlier work has written uses or, with no uses,
 // where all earlier work of the device has ended.
-func Record(e *Event, uses ...any) Op { return e.op(work.RecordOp, uses) }
+func Record(e *Event, uses ...any) Op { return e.op(lower.RecordOp, uses) }
 
 // Await holds back later work on uses or, with no uses, all later work of the
 // device, until the latest Record of e that was already submitted, on any device.
 // It fails if there is none.
-func Await(e *Event, uses ...any) Op { return e.op(work.AwaitOp, uses) }
+func Await(e *Event, uses ...any) Op { return e.op(lower.AwaitOp, uses) }
 
 // Elapsed waits for the latest Record of each event, and returns the time between
 // them by the device's clock.
 func Elapsed(ctx context.Context, from, to *Event) (time.Duration, error) {
-	var spans [2]executor.Span
+	var spans [2]op.Span
 	for i, e := range []*Event{from, to} {
 		task, err := e.event.Latest()
 		if err == nil {

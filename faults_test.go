@@ -17,23 +17,23 @@ import (
 	"go.uber.org/goleak"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/conformance"
-	"github.com/kernflow/kernflow/internal/cpu"
-	"github.com/kernflow/kernflow/internal/cuda"
-	"github.com/kernflow/kernflow/internal/driver"
-	"github.com/kernflow/kernflow/internal/driver/faulty"
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/local"
-	"github.com/kernflow/kernflow/internal/opencl"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/backend/cpu"
+	"github.com/kernflow/kernflow/internal/backend/cuda"
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/backend/opencl"
+	"github.com/kernflow/kernflow/internal/device"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
+	"github.com/kernflow/kernflow/internal/testing/conformance"
+	"github.com/kernflow/kernflow/internal/testing/faulty"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 // through opens the first device of b, whatever the spec.
 func through(b driver.Backend) kf.Option {
-	return func(c *engine.Config) {
-		c.Connect = func(_ string, c engine.Config) (executor.Executor, error) {
-			return local.New(b, 0, local.Config{CacheDir: c.CacheDir, Checks: c.Checks})
+	return func(c *schedule.Config) {
+		c.Connect = func(_ string, c schedule.Config) (op.Executor, error) {
+			return device.New(b, 0, device.Config{CacheDir: c.CacheDir, Checks: c.Checks})
 		}
 	}
 }

@@ -3,14 +3,14 @@ package kernflow
 import (
 	"context"
 
-	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // Future is the result of submitted work. It may be ignored: its error then reaches
 // whoever reads what the work should have written, and [Device.Sync].
-type Future engine.Task
+type Future schedule.Task
 
-func (f *Future) task() *engine.Task { return (*engine.Task)(f) }
+func (f *Future) task() *schedule.Task { return (*schedule.Task)(f) }
 
 // Wait waits for the work and returns its errors. ctx ends the wait, not the work.
 func (f *Future) Wait(ctx context.Context) error { return f.task().Wait(ctx) }
@@ -24,11 +24,11 @@ func (f *Future) Ready() bool { return f.task().Ready() }
 // All returns a future for all of futures, which may be of different devices. It
 // passes over nil.
 func All(futures ...*Future) *Future {
-	var tasks []*engine.Task
+	var tasks []*schedule.Task
 	for _, f := range futures {
 		if f != nil {
 			tasks = append(tasks, f.task())
 		}
 	}
-	return (*Future)(engine.Join(tasks...))
+	return (*Future)(schedule.Join(tasks...))
 }

@@ -3,7 +3,7 @@ package kernflow
 import (
 	"context"
 
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
 )
 
 // Graph is an [Op] that is planned once for each device, optimised, and replayed.
@@ -12,37 +12,37 @@ import (
 //
 // Steps that need the host cut a graph into pieces: [Host], [Upload], [Download],
 // events, [After] and copies between devices. The steps of one piece fail together.
-type Graph struct{ graph work.Graph }
+type Graph struct{ graph lower.Graph }
 
 // NewGraph returns the graph of ops. It belongs to no device.
 func NewGraph(name string, ops ...Op) *Graph {
 	g := new(Graph)
-	g.graph.Init(name, nodesOf(ops...))
+	g.graph.Init(name, exprsOf(ops...))
 	return g
 }
 
-func (g *Graph) node() *work.Node {
+func (g *Graph) expr() *lower.Expr {
 	if g == nil {
 		return nil
 	}
-	return &g.graph.Node
+	return &g.graph.Expr
 }
 
-func (g *Graph) addTo(b *work.Builds) { b.Nodes = append(b.Nodes, g.node()) }
+func (g *Graph) addTo(b *lower.Builds) { b.Exprs = append(b.Exprs, g.expr()) }
 
 // With returns the graph with values for this launch only, which is how goroutines
 // share a graph. Other variables keep their own values.
 func (g *Graph) With(bindings ...Binding) Op {
-	detail := &work.Detail{Name: g.graph.Name, Graph: &g.graph, Bindings: make([]work.Binding, len(bindings))}
+	detail := &lower.Detail{Name: g.graph.Name, Graph: &g.graph, Bindings: make([]lower.Binding, len(bindings))}
 	for i, b := range bindings {
 		detail.Bindings[i] = b.binding
 	}
-	return &op{Kind: work.GraphOp, Detail: detail}
+	return &exprOp{Kind: lower.GraphOp, Detail: detail}
 }
 
 // Serial returns the same ops, to be run one by one with no optimisation.
 func (g *Graph) Serial() Op {
-	return &op{Kind: work.GraphOp, Detail: &work.Detail{Name: g.graph.Name, Graph: &g.graph, Serial: true}}
+	return &exprOp{Kind: lower.GraphOp, Detail: &lower.Detail{Name: g.graph.Name, Graph: &g.graph, Serial: true}}
 }
 
 // Explain returns the plan that d would run with the variables as they are now.
@@ -50,7 +50,7 @@ func (g *Graph) Explain(ctx context.Context, d *Device) (*Plan, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	e, err := d.work.Explain(g.node())
+	e, err := d.dispatcher.Explain(g.expr())
 	if err != nil {
 		return nil, err
 	}
@@ -63,10 +63,10 @@ func (g *Graph) Explain(ctx context.Context, d *Device) (*Plan, error) {
 // that the graph declares, calls no [Host] step and makes no [Download]. It is a
 // barrier for all work of the device.
 func (g *Graph) Verify(ctx context.Context, d *Device) error {
-	if err := d.work.CheckWait(ctx); err != nil {
+	if err := d.dispatcher.CheckWait(ctx); err != nil {
 		return err
 	}
-	task, finding := d.work.Verify(g.node())
+	task, finding := d.dispatcher.Verify(g.expr())
 	if err := task.Wait(ctx); err != nil {
 		return err
 	}

@@ -15,33 +15,30 @@ const modulePath = "github.com/kernflow/kernflow"
 var layers = [][]string{
 	{"cmd", "examples", "bench"},
 	{"cluster", "tune"},
-	{"internal/servertest"},
+	{"internal/testing/servertest"},
 	{"job", "remote"},
-	{"internal/client", "internal/worker"},
-	{"internal/link"},
-	{"internal/wire"},
-	{"internal/conformance"},
+	{"internal/testing/conformance"},
 	{"."},
-	{"internal/dot"},
-	{"internal/work"},
-	{"internal/engine"},
-	{"internal/local"},
-	{"internal/cuda", "internal/opencl", "internal/cpu"},
-	{"internal/driver"},
+	{"internal/lower"},
+	{"internal/schedule"},
+	{"internal/device"},
+	{"internal/testing/drivertest", "internal/testing/faulty"},
+	{"internal/backend"},
 	{"internal/plan"},
-	{"internal/codegen"},
-	{"internal/compile"},
-	{"internal/cache", "internal/dl", "internal/npy", "internal/staged"},
-	{"internal/executor", "internal/hazard"},
-	{"internal/ir"},
-	{"internal/testenv"},
+	{"internal/compiler"},
+	{"internal/toolchain"},
+	{"internal/backend/dl"},
+	{"internal/hazard"},
+	{"internal/op"},
+	{"internal/atomicfile", "internal/child", "internal/npy", "internal/pinning", "internal/recent"},
+	{"internal/testing/testenv"},
 }
 
-var testHelpers = []string{"internal/conformance", "internal/servertest", "internal/testenv"}
+func isTestHelper(folder string) bool { return strings.HasPrefix(folder, "internal/testing/") }
 
 // plumbing lists the internal packages that programs may use all the same. They
 // import nothing of the module, so they give no power over a device that users lack.
-var plumbing = []string{"internal/staged"}
+var plumbing = []string{"internal/atomicfile"}
 
 // goCommand runs the go command in the module's root, and returns what it prints.
 func goCommand(t *testing.T, args ...string) string {
@@ -58,17 +55,17 @@ func goCommand(t *testing.T, args ...string) string {
 
 // folderOf returns the name that layers has for a package, or "" for another module's.
 func folderOf(path string) string {
-	rest, ours := strings.CutPrefix(path+"/", modulePath+"/")
-	switch parts := strings.Split(rest, "/"); {
-	case !ours:
-		return ""
-	case rest == "":
+	if path == modulePath {
 		return "."
-	case parts[0] == "internal":
-		return parts[0] + "/" + parts[1]
-	default:
-		return parts[0]
 	}
+	folder, ours := strings.CutPrefix(path, modulePath+"/")
+	if !ours {
+		return ""
+	}
+	for layerOf(folder) < 0 && strings.Contains(folder, "/") {
+		folder = folder[:strings.LastIndex(folder, "/")]
+	}
+	return folder
 }
 
 func layerOf(folder string) int {
@@ -95,7 +92,7 @@ func TestImportsPointDown(t *testing.T) {
 			t.Errorf("%s imports %s, and one of them is in no layer", from, to)
 		case lower <= upper:
 			t.Errorf("%s imports %s, which is not below it", from, to)
-		case slices.Contains(testHelpers, folderOf(to)) && !slices.Contains(testHelpers, folderOf(from)):
+		case isTestHelper(folderOf(to)) && !isTestHelper(folderOf(from)):
 			t.Errorf("%s imports %s, which is for tests", from, to)
 		}
 	})
@@ -103,7 +100,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestProgramsUsePublicPackages(t *testing.T) {
 	eachImport(t, `{{join .Imports " "}} {{join .TestImports " "}} {{join .XTestImports " "}}`, func(from, to string) {
-		allowed := !strings.Contains(to, "/internal/") || slices.Contains(slices.Concat(testHelpers, plumbing), folderOf(to))
+		allowed := !strings.Contains(to, "/internal/") || isTestHelper(folderOf(to)) || slices.Contains(plumbing, folderOf(to))
 		if layerOf(folderOf(from)) == 0 && !allowed {
 			t.Errorf("%s imports %s, which users cannot", from, to)
 		} else if slices.Contains(plumbing, folderOf(from)) {

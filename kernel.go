@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Dim is a size along up to three axes. Any axis of 0 means no work.
@@ -23,7 +23,7 @@ func D2(x, y int) Dim { return Dim{x, y, 1} }
 // D3 is a size along three axes.
 func D3(x, y, z int) Dim { return Dim{x, y, z} }
 
-func (d Dim) lower() ir.Dim { return ir.Dim{X: int64(d.X), Y: int64(d.Y), Z: int64(d.Z)} }
+func (d Dim) lower() op.Dim { return op.Dim{X: int64(d.X), Y: int64(d.Y), Z: int64(d.Z)} }
 
 // Grid is the exact geometry of a launch.
 type Grid struct {
@@ -45,7 +45,7 @@ func Cover(size, threads Dim) Grid {
 
 // ForKernel is a portable kernel, which graphs can fuse with its neighbours.
 type ForKernel struct {
-	kernel *ir.ForKernel
+	kernel *op.ForKernel
 	err    error
 }
 
@@ -61,80 +61,80 @@ type ForKernel struct {
 // the same by axis. An error in the text is reported when the kernel is first used.
 func For(name, params, body string, settings ...Setting) *ForKernel {
 	checked, err := checkSettings(settings)
-	var k *ir.ForKernel
+	var k *op.ForKernel
 	if err == nil {
 		k, err = codegen.NewFor(name, params, body, checked)
 	}
 	if err != nil {
 		// Its parameters, if those can be read, tell what a launch of it spoils.
 		if k, _ = codegen.NewFor(name, params, "", nil); k == nil {
-			k = &ir.ForKernel{Name: name}
+			k = &op.ForKernel{Name: name}
 		}
 	}
 	return &ForKernel{k, err}
 }
 
 // Each runs the kernel once per element of its element (&) arguments.
-func (k *ForKernel) Each(args ...any) Op { return k.launch(ir.Shape{}, args) }
+func (k *ForKernel) Each(args ...any) Op { return k.launch(op.Domain{}, args) }
 
 // Over runs the kernel once per point.
 func (k *ForKernel) Over(size Dim, args ...any) Op {
-	return k.launch(ir.Shape{Extent: ir.Points, Size: size.lower()}, args)
+	return k.launch(op.Domain{Extent: op.Points, Size: size.lower()}, args)
 }
 
-func (k *ForKernel) launch(shape ir.Shape, args []any) Op {
-	n := work.NewNode(work.DeviceOp, len(args))
-	n.Op.Kind, n.Op.For, n.Op.Shape, n.Err = ir.ForOp, k.kernel, shape, k.err
+func (k *ForKernel) launch(shape op.Domain, args []any) Op {
+	n := lower.NewExpr(lower.DeviceOp, len(args))
+	n.Op.Kind, n.Op.For, n.Op.Domain, n.Err = op.ForOp, k.kernel, shape, k.err
 	return withArguments(n, args)
 }
 
-func (k *ForKernel) addTo(b *work.Builds) {
+func (k *ForKernel) addTo(b *lower.Builds) {
 	b.Fors, b.Err = append(b.Fors, k.kernel), cmp.Or(b.Err, k.err)
 }
 
 // Kernel is a kernel of a [Program].
 type Kernel struct {
-	kernel ir.Kernel
+	kernel op.Kernel
 	err    error
 }
 
 // Kernel returns a kernel by its name in C++, such as "ns::reduce<float, 256>".
 func (p *Program) Kernel(name string) *Kernel {
 	if p.err != nil {
-		return &Kernel{ir.Kernel{Name: name}, p.err}
+		return &Kernel{op.Kernel{Name: name}, p.err}
 	}
-	return &Kernel{kernel: ir.Kernel{Program: p.ir, Name: name}}
+	return &Kernel{kernel: op.Kernel{Program: p.ir, Name: name}}
 }
 
-func (p *Program) addTo(b *work.Builds) {
+func (p *Program) addTo(b *lower.Builds) {
 	b.Programs, b.Err = append(b.Programs, p.ir), cmp.Or(b.Err, p.err)
 }
 
 // Over runs the kernel with at least one thread per point, in blocks of a size that
 // kernflow chooses. The kernel must test its own index.
 func (k *Kernel) Over(size Dim, args ...any) Op {
-	return k.launch(ir.Shape{Extent: ir.Points, Size: size.lower()}, args)
+	return k.launch(op.Domain{Extent: op.Points, Size: size.lower()}, args)
 }
 
 // Launch runs the kernel on an exact grid.
 func (k *Kernel) Launch(grid Grid, args ...any) Op {
-	return k.launch(ir.Shape{
-		Extent: ir.Blocks, Size: grid.Blocks.lower(), Threads: grid.Threads.lower(), SharedBytes: int64(grid.SharedBytes),
+	return k.launch(op.Domain{
+		Extent: op.Blocks, Size: grid.Blocks.lower(), Threads: grid.Threads.lower(), SharedBytes: int64(grid.SharedBytes),
 	}, args)
 }
 
-func (k *Kernel) launch(shape ir.Shape, args []any) Op {
-	n := work.NewNode(work.DeviceOp, len(args))
-	n.Op.Kind, n.Op.Kernel, n.Op.Shape, n.Err = ir.LaunchOp, &k.kernel, shape, k.err
+func (k *Kernel) launch(shape op.Domain, args []any) Op {
+	n := lower.NewExpr(lower.DeviceOp, len(args))
+	n.Op.Kind, n.Op.Kernel, n.Op.Domain, n.Err = op.LaunchOp, &k.kernel, shape, k.err
 	return withArguments(n, args)
 }
 
-func (k *Kernel) addTo(b *work.Builds) {
+func (k *Kernel) addTo(b *lower.Builds) {
 	b.Kernels, b.Err = append(b.Kernels, &k.kernel), cmp.Or(b.Err, k.err)
 }
 
 // An argument is memory or a variable. Its operand is nil if it is a nil pointer.
-type argument interface{ operand() work.Operand }
+type argument interface{ operand() lower.Operand }
 
 type readOnly struct{ memory any }
 
@@ -160,7 +160,7 @@ func Local[T any](n int) LocalMemory {
 	return LocalMemory{int64(n) * int64(reflect.TypeFor[T]().Size())}
 }
 
-func withArguments(n *work.Node, args []any) Op {
+func withArguments(n *lower.Expr, args []any) Op {
 	for i, arg := range args {
 		v := &n.Op.Args[i]
 		arg, isReadOnly := unwrap(arg)
@@ -168,7 +168,7 @@ func withArguments(n *work.Node, args []any) Op {
 		case argument:
 			n.Set(i, arg.operand())
 		case LocalMemory:
-			v.Kind, v.Len = ir.LocalValue, arg.bytes
+			v.Kind, v.Len = op.LocalValue, arg.bytes
 		default:
 			*v = scalar(arg)
 		}
@@ -176,11 +176,11 @@ func withArguments(n *work.Node, args []any) Op {
 			n.Err = badArgument(n, i, arg)
 		}
 	}
-	return (*op)(n)
+	return (*exprOp)(n)
 }
 
-func badArgument(n *work.Node, i int, arg any) error {
-	var p ir.Param
+func badArgument(n *lower.Expr, i int, arg any) error {
+	var p op.Param
 	if params := n.Op.Params(nil); i < len(params) {
 		p = params[i]
 	}
@@ -192,21 +192,21 @@ func badArgument(n *work.Node, i int, arg any) error {
 }
 
 // usesOf reads a list of uses. It returns the variables that hold scalars apart.
-func usesOf(name string, list []any) (uses []work.Use, scalars []*work.Var, err error) {
+func usesOf(name string, list []any) (uses []lower.Use, scalars []*lower.Var, err error) {
 	for _, x := range list {
 		x, isReadOnly := unwrap(x)
-		var o work.Operand
+		var o lower.Operand
 		if arg, ok := x.(argument); ok {
 			o = arg.operand()
-		} else if host, ok := x.(interface{ bytes() *work.Slice }); ok {
+		} else if host, ok := x.(interface{ bytes() *lower.Slice }); ok {
 			o = host.bytes()
 		} else if slice := goMemory(x); slice != nil {
 			o = slice
 		}
-		if v, ok := o.(*work.Var); ok && !v.Memory {
+		if v, ok := o.(*lower.Var); ok && !v.Memory {
 			scalars = append(scalars, v)
 		} else if o != nil {
-			uses = append(uses, work.Use{Operand: o, ReadOnly: isReadOnly})
+			uses = append(uses, lower.Use{Operand: o, ReadOnly: isReadOnly})
 		} else {
 			err = errors.Join(err, &ArgumentError{Kernel: name, Param: "uses", Want: "device memory, a Go slice or a pointer", Got: fmt.Sprintf("%T %[1]v", x)})
 		}

@@ -4,24 +4,24 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/local"
+	"github.com/kernflow/kernflow/internal/device"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // eager runs the cpu device's work inside Do, as a GPU's is issued.
-type eager struct{ executor.Executor }
+type eager struct{ op.Executor }
 
-func (x eager) Prepare(w *executor.Work, wait bool) (bool, error) {
+func (x eager) Prepare(w *op.Work, wait bool) (bool, error) {
 	ready, err := x.Executor.Prepare(w, wait)
 	w.Blocks = false
 	return ready, err
 }
 
 func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a any) kf.Op) {
-	dev, err := kf.Open(tb.Context(), "cpu", append(opts, func(c *engine.Config) {
-		c.Connect = func(spec string, _ engine.Config) (executor.Executor, error) {
-			x, err := local.Open(spec, local.Config{})
+	dev, err := kf.Open(tb.Context(), "cpu", append(opts, func(c *schedule.Config) {
+		c.Connect = func(spec string, _ schedule.Config) (op.Executor, error) {
+			x, err := device.Open(spec, device.Config{})
 			return eager{x}, err
 		}
 	})...)

@@ -3,8 +3,8 @@ package kernflow
 import (
 	"fmt"
 
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Native gives a CUDA library what it needs to work on a device's memory. It is
@@ -12,7 +12,7 @@ import (
 type Native struct {
 	stream    uintptr
 	capturing bool
-	pointer   func(work.Operand) (uintptr, error)
+	pointer   func(lower.Operand) (uintptr, error)
 }
 
 // Stream returns the CUstream to put work on.
@@ -35,7 +35,7 @@ func (n *Native) Pointer(memory any) (uintptr, error) {
 // Native waits for the device's earlier work, calls fn with the device's context
 // current, and waits for what fn has put on its stream. It needs a local CUDA device.
 func (d *Device) Native(fn func(*Native) error) error {
-	return d.work.Native(func(stream uintptr, pointer func(work.Operand) (uintptr, error)) error {
+	return d.dispatcher.Native(func(stream uintptr, pointer func(lower.Operand) (uintptr, error)) error {
 		return fn(&Native{stream: stream, pointer: pointer})
 	})
 }
@@ -51,9 +51,9 @@ func (d *Device) Native(fn func(*Native) error) error {
 // read the variable in a [Dynamic] that returns the Capture.
 func Capture(name string, fn func(*Native) error, uses ...any) Op {
 	list, scalars, err := usesOf(name, uses)
-	capture := &op{Kind: work.DeviceOp, Op: ir.Op{Kind: ir.CaptureOp}, Err: err, Detail: &work.Detail{
+	capture := &exprOp{Kind: lower.DeviceOp, Op: op.Op{Kind: op.CaptureOp}, Err: err, Detail: &lower.Detail{
 		Name: name, Uses: list,
-		Capture: func(stream uintptr, capturing bool, pointer func(work.Operand) (uintptr, error)) error {
+		Capture: func(stream uintptr, capturing bool, pointer func(lower.Operand) (uintptr, error)) error {
 			return fn(&Native{stream, capturing, pointer})
 		},
 	}}

@@ -3,95 +3,95 @@ package kernflow
 import (
 	"context"
 
-	"github.com/kernflow/kernflow/internal/ir"
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Op is a piece of work. It is an immutable value, which can be run any number of
 // times. A nil Op does nothing. A fault in an op is reported when it is run.
-type Op interface{ node() *work.Node }
+type Op interface{ expr() *lower.Expr }
 
-type op work.Node
+type exprOp lower.Expr
 
-func (o *op) node() *work.Node { return (*work.Node)(o) }
+func (o *exprOp) expr() *lower.Expr { return (*lower.Expr)(o) }
 
-func appendNodes(nodes []*work.Node, ops []Op) []*work.Node {
+func appendExprs(nodes []*lower.Expr, ops []Op) []*lower.Expr {
 	for _, o := range ops {
 		if o != nil {
-			nodes = append(nodes, o.node())
+			nodes = append(nodes, o.expr())
 		}
 	}
 	return nodes
 }
 
-func nodesOf(ops ...Op) []*work.Node { return appendNodes(make([]*work.Node, 0, len(ops)), ops) }
+func exprsOf(ops ...Op) []*lower.Expr { return appendExprs(make([]*lower.Expr, 0, len(ops)), ops) }
 
-func deviceOp(kind ir.OpKind, args ...any) Op {
-	n := work.NewNode(work.DeviceOp, len(args))
+func deviceOp(kind op.Kind, args ...any) Op {
+	n := lower.NewExpr(lower.DeviceOp, len(args))
 	n.Op.Kind = kind
 	return withArguments(n, args)
 }
 
-func transfer(kind work.Kind, memory any, slice *work.Slice) Op {
-	n := work.NewNode(kind, 2)
+func transfer(kind lower.Kind, memory any, slice *lower.Slice) Op {
+	n := lower.NewExpr(kind, 2)
 	n.Operands[1] = slice
 	return withArguments(n, []any{memory})
 }
 
 // Upload copies src to dst, which has its length. It reads src at every launch, and
 // src belongs to it until the launch's future is done.
-func Upload[T any](dst Memory[T], src []T) Op { return transfer(work.UploadOp, dst, sliceOf(src)) }
+func Upload[T any](dst Memory[T], src []T) Op { return transfer(lower.UploadOp, dst, sliceOf(src)) }
 
 // Download copies src to dst, which has its length. It writes dst at every launch,
 // and dst belongs to it until the launch's future is done.
-func Download[T any](dst []T, src Memory[T]) Op { return transfer(work.DownloadOp, src, sliceOf(dst)) }
+func Download[T any](dst []T, src Memory[T]) Op { return transfer(lower.DownloadOp, src, sliceOf(dst)) }
 
 // Copy copies src to dst, which has its length. The two may overlap, and may be on
 // different devices or machines.
-func Copy[T any](dst, src Memory[T]) Op { return deviceOp(ir.CopyOp, dst, src) }
+func Copy[T any](dst, src Memory[T]) Op { return deviceOp(op.CopyOp, dst, src) }
 
 // Fill sets every element of dst to value.
-func Fill[T any](dst Memory[T], value T) Op { return deviceOp(ir.FillOp, dst, value) }
+func Fill[T any](dst Memory[T], value T) Op { return deviceOp(op.FillOp, dst, value) }
 
-func group(detail *work.Detail, ops ...Op) Op {
-	detail.Body = nodesOf(ops...)
-	return &op{Kind: work.GroupOp, Detail: detail}
+func group(detail *lower.Detail, ops ...Op) Op {
+	detail.Body = exprsOf(ops...)
+	return &exprOp{Kind: lower.GroupOp, Detail: detail}
 }
 
 // Group gives ops a name for pictures, traces and errors.
-func Group(name string, ops ...Op) Op { return group(&work.Detail{Name: name}, ops...) }
+func Group(name string, ops ...Op) Op { return group(&lower.Detail{Name: name}, ops...) }
 
 // After makes ops wait for f, which may be of another device, and inherit its error.
-func After(f *Future, ops ...Op) Op { return group(&work.Detail{After: f.task()}, ops...) }
+func After(f *Future, ops ...Op) Op { return group(&lower.Detail{After: f.task()}, ops...) }
 
 // Uses names memory that op touches without taking it as an argument. It counts as
 // read and written, unless it is marked [ReadOnly].
-func Uses(op Op, uses ...any) Op {
+func Uses(o Op, uses ...any) Op {
 	list, _, err := usesOf("Uses", uses)
-	all := group(&work.Detail{Uses: list}, op)
-	all.node().Err = err
+	all := group(&lower.Detail{Uses: list}, o)
+	all.expr().Err = err
 	return all
 }
 
-func control(kind ir.OpKind, rounds int, body, otherwise []*work.Node, cond ...any) Op {
+func control(kind op.Kind, rounds int, body, otherwise []*lower.Expr, cond ...any) Op {
 	o := deviceOp(kind, cond...)
-	n := o.node()
-	n.Op.Shape, n.Detail = ir.Shape{Extent: ir.Points, Size: D1(rounds).lower()}, &work.Detail{Body: body, Else: otherwise}
+	n := o.expr()
+	n.Op.Domain, n.Detail = op.Domain{Extent: op.Points, Size: D1(rounds).lower()}, &lower.Detail{Body: body, Else: otherwise}
 	return o
 }
 
 // Repeat runs body n times.
-func Repeat(n int, body ...Op) Op { return control(ir.RepeatOp, n, nodesOf(body...), nil) }
+func Repeat(n int, body ...Op) Op { return control(op.RepeatOp, n, exprsOf(body...), nil) }
 
 // While runs body for as long as cond[0] is not 0, and at most limit times.
 // Afterwards cond tells which of the two ended it.
 func While(cond Memory[int32], limit int, body ...Op) Op {
-	return control(ir.WhileOp, limit, nodesOf(body...), nil, cond)
+	return control(op.WhileOp, limit, exprsOf(body...), nil, cond)
 }
 
 // If runs then if cond[0] is not 0, and otherwise the other. Either may be nil.
 func If(cond Memory[int32], then, otherwise Op) Op {
-	return control(ir.IfOp, 1, nodesOf(then), nodesOf(otherwise), cond)
+	return control(op.IfOp, 1, exprsOf(then), exprsOf(otherwise), cond)
 }
 
 // Dynamic makes an op from the values of variables. Do calls fn, and calls it again
@@ -100,9 +100,9 @@ func If(cond Memory[int32], then, otherwise Op) Op {
 // shape rebuilds it. fn must not itself call Do, and goroutines that share the op may
 // call it at the same time. A panic in it is the op's error.
 func Dynamic(name string, fn func(*Scope) Op) Op {
-	return &op{Kind: work.DynamicOp, Detail: &work.Detail{Name: name, Dynamic: func(r *work.Reader) *work.Node {
+	return &exprOp{Kind: lower.DynamicOp, Detail: &lower.Detail{Name: name, Dynamic: func(r *lower.Reader) *lower.Expr {
 		if result := fn((*Scope)(r)); result != nil {
-			return result.node()
+			return result.expr()
 		}
 		return nil
 	}}}
@@ -116,11 +116,11 @@ func Dynamic(name string, fn func(*Scope) Op) Op {
 // whose memory it uses: with the context that it is given, that fails at once.
 func Host(name string, fn func(context.Context) error, uses ...any) Op {
 	list, scalars, err := usesOf(name, uses)
-	return reading(scalars, &op{Kind: work.HostOp, Err: err, Detail: &work.Detail{Name: name, Host: fn, Uses: list}})
+	return reading(scalars, &exprOp{Kind: lower.HostOp, Err: err, Detail: &lower.Detail{Name: name, Host: fn, Uses: list}})
 }
 
 // reading makes o count as a user of variables, and as new whenever one is set.
-func reading(variables []*work.Var, o Op) Op {
+func reading(variables []*lower.Var, o Op) Op {
 	if variables == nil {
 		return o
 	}

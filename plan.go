@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
 )
 
 // Plan is how a device runs a graph.
@@ -49,7 +49,7 @@ type Edge struct {
 	Early bool `json:"early"`
 }
 
-func newPlan(e *work.Explanation) *Plan {
+func newPlan(e *lower.Explanation) *Plan {
 	p := &Plan{Notes: e.Notes, ScratchBytes: e.ScratchBytes}
 	for _, l := range e.Launches {
 		p.Launches = append(p.Launches, Launch(l))

@@ -4,34 +4,34 @@ import (
 	"io/fs"
 	"maps"
 
-	"github.com/kernflow/kernflow/internal/compile"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
 // Language is the language of a [Program].
-type Language = ir.Language
+type Language = op.Language
 
 // The languages. No device runs HIP; it is only for [Compile].
 const (
-	CUDA   = ir.CUDA
-	OpenCL = ir.OpenCL
-	HIP    = ir.HIP
+	CUDA   = op.CUDA
+	OpenCL = op.OpenCL
+	HIP    = op.HIP
 )
 
 // The limits of a [Program].
 const (
 	// MaxSourceBytes limits its files together, and its text with every include
 	// in place.
-	MaxSourceBytes = compile.MaxSourceBytes
+	MaxSourceBytes = toolchain.MaxSourceBytes
 	// MaxIncludeDepth limits how deep its includes nest.
-	MaxIncludeDepth = compile.MaxIncludeDepth
+	MaxIncludeDepth = toolchain.MaxIncludeDepth
 )
 
 // Program is kernel source with its headers and settings. It is immutable and
 // belongs to no device.
 type Program struct {
 	// ir is never nil, and holds what is known even if err is set.
-	ir *ir.Program
+	ir *op.Program
 	// err is a bad setting or source. It is reported at first use.
 	err error
 }
@@ -42,11 +42,11 @@ type Program struct {
 func NewProgram(lang Language, source string, settings ...Setting) *Program {
 	checked, err := checkSettings(settings)
 	if err != nil {
-		return &Program{&ir.Program{Language: lang}, err}
+		return &Program{&op.Program{Language: lang}, err}
 	}
-	p, err := compile.NewProgram(lang, source, checked)
+	p, err := toolchain.NewProgram(lang, source, checked)
 	if err != nil {
-		return &Program{&ir.Program{Language: lang}, err}
+		return &Program{&op.Program{Language: lang}, err}
 	}
 	return &Program{ir: p}
 }
@@ -60,7 +60,7 @@ func LoadProgram(fsys fs.FS, path string, settings ...Setting) (*Program, error)
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile.LoadProgram(fsys, path, checked)
+	p, err := toolchain.LoadProgram(fsys, path, checked)
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +75,9 @@ func (p *Program) With(settings ...Setting) *Program {
 	}
 	merged, err := checkSettings(settings)
 	if err == nil {
-		merged, err = compile.Override(p.ir.Settings, merged)
+		merged, err = toolchain.Override(p.ir.Settings, merged)
 	}
-	return &Program{&ir.Program{
+	return &Program{&op.Program{
 		Language: p.ir.Language, Name: p.ir.Name, Source: p.ir.Source, Headers: p.ir.Headers, Settings: merged,
 	}, err}
 }

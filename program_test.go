@@ -11,7 +11,7 @@ import (
 	"testing/fstest"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func ExampleSettings_Args() {

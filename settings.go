@@ -3,20 +3,20 @@ package kernflow
 import (
 	"fmt"
 
-	"github.com/kernflow/kernflow/internal/compile"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
 // SettingKind says which function made a [Setting].
-type SettingKind = ir.SettingKind
+type SettingKind = op.SettingKind
 
 // The kinds of Setting.
 const (
-	DefineSetting  = ir.DefineSetting
-	FlagSetting    = ir.FlagSetting
-	PreludeSetting = ir.PreludeSetting
-	DebugSetting   = ir.DebugSetting
-	NoCacheSetting = ir.NoCacheSetting
+	DefineSetting  = op.DefineSetting
+	FlagSetting    = op.FlagSetting
+	PreludeSetting = op.PreludeSetting
+	DebugSetting   = op.DebugSetting
+	NoCacheSetting = op.NoCacheSetting
 )
 
 // Setting is one build setting of a [Program] or a For kernel. A bad one is
@@ -40,7 +40,7 @@ func Define(name string, value any) Setting {
 	s := Setting{Kind: DefineSetting, Name: name, Bare: value == nil}
 	if value != nil {
 		var err error
-		if s.Value, err = compile.Literal(value); err != nil {
+		if s.Value, err = toolchain.Literal(value); err != nil {
 			s.err = fmt.Errorf("kernflow: define %q: %w", name, err)
 		}
 	}
@@ -79,17 +79,17 @@ type Settings []Setting
 type Dialect func(Setting) ([]string, error)
 
 // DialectNVRTC renders -DN=V, -DN and -name value, and [Debug] as -G.
-func DialectNVRTC(s Setting) ([]string, error) { return compile.DialectNVRTC(s.lower()) }
+func DialectNVRTC(s Setting) ([]string, error) { return toolchain.DialectNVRTC(s.lower()) }
 
 // DialectOpenCL renders -DN=V, -DN and -name value, and [Debug] as -cl-opt-disable.
-func DialectOpenCL(s Setting) ([]string, error) { return compile.DialectOpenCL(s.lower()) }
+func DialectOpenCL(s Setting) ([]string, error) { return toolchain.DialectOpenCL(s.lower()) }
 
 // DialectHIP renders -DN=V, -DN and -name value, and [Debug] as -g.
-func DialectHIP(s Setting) ([]string, error) { return compile.DialectHIP(s.lower()) }
+func DialectHIP(s Setting) ([]string, error) { return toolchain.DialectHIP(s.lower()) }
 
 // DialectGCNAsm renders -Wa,-defsym,N=V and -Wa,-defsym,N for the assembler of
 // AMD GPUs, with integers in plain digits.
-func DialectGCNAsm(s Setting) ([]string, error) { return compile.DialectGCNAsm(s.lower()) }
+func DialectGCNAsm(s Setting) ([]string, error) { return toolchain.DialectGCNAsm(s.lower()) }
 
 // Args checks the settings and returns them as a compiler's arguments: defines
 // by name, then flags in their order. [Prelude] and [NoCache] have none.
@@ -98,25 +98,25 @@ func (s Settings) Args(d Dialect) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compile.Args(checked, func(s ir.Setting) ([]string, error) { return d(settingOf(s)) })
+	return toolchain.Args(checked, func(s op.Setting) ([]string, error) { return d(settingOf(s)) })
 }
 
 // checkSettings returns the settings without repeats and in canonical order.
-func checkSettings(settings []Setting) ([]ir.Setting, error) {
-	lowered := make([]ir.Setting, len(settings))
+func checkSettings(settings []Setting) ([]op.Setting, error) {
+	lowered := make([]op.Setting, len(settings))
 	for i, s := range settings {
 		if s.err != nil {
 			return nil, s.err
 		}
 		lowered[i] = s.lower()
 	}
-	return compile.CheckSettings(lowered)
+	return toolchain.CheckSettings(lowered)
 }
 
-func (s Setting) lower() ir.Setting {
-	return ir.Setting{Kind: s.Kind, Name: s.Name, Value: s.Value, Bare: s.Bare}
+func (s Setting) lower() op.Setting {
+	return op.Setting{Kind: s.Kind, Name: s.Name, Value: s.Value, Bare: s.Bare}
 }
 
-func settingOf(s ir.Setting) Setting {
+func settingOf(s op.Setting) Setting {
 	return Setting{Kind: s.Kind, Name: s.Name, Value: s.Value, Bare: s.Bare}
 }

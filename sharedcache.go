@@ -1,6 +1,6 @@
 package kernflow
 
-import "github.com/kernflow/kernflow/internal/engine"
+import "github.com/kernflow/kernflow/internal/schedule"
 
 // SharedCache is a store of compiled kernels that machines share, such as that of a
 // cluster's hub. Its methods are called from any goroutine, and hold up a compilation,
@@ -18,4 +18,4 @@ type SharedCache interface {
 // each that it compiles. A compiler is then known by the contents of its files, not by
 // their paths and times, which costs one reading of them. It has no effect on a remote
 // device.
-func WithSharedCache(c SharedCache) Option { return func(cfg *engine.Config) { cfg.Shared = c } }
+func WithSharedCache(c SharedCache) Option { return func(cfg *schedule.Config) { cfg.Shared = c } }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 type mapCache struct{ entries sync.Map }

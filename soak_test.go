@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/driver"
-	"github.com/kernflow/kernflow/internal/driver/faulty"
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/testing/faulty"
 )
 
 var soak = flag.Int("soak", 1, "how many times to make 100,000 launches and 1,000 graphs")

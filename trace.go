@@ -10,19 +10,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kernflow/kernflow/internal/engine"
+	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // Trace collects the device's times of named ops.
 type Trace struct {
-	trace  *engine.Trace
+	trace  *schedule.Trace
 	device string
 }
 
 // StartTrace times each op submitted from now on, and ends any earlier trace.
 // Meanwhile graphs keep their fusion but run launch by launch, with loops steered
 // from the host. A trace holds at most 1,048,576 launches.
-func (d *Device) StartTrace() *Trace { return &Trace{d.work.StartTrace(), d.Info().Name} }
+func (d *Device) StartTrace() *Trace { return &Trace{d.dispatcher.StartTrace(), d.Info().Name} }
 
 // traceEvent is an event of the Chrome trace format. Times are in microseconds.
 type traceEvent struct {
@@ -39,11 +39,11 @@ type traceEvent struct {
 // Perfetto opens. If the trace was too long, it writes the start and says so.
 func (t *Trace) Stop(ctx context.Context, w io.Writer) error {
 	spans, err := t.trace.Stop(ctx)
-	if err != nil && !errors.Is(err, engine.ErrTraceFull) {
+	if err != nil && !errors.Is(err, schedule.ErrTraceFull) {
 		return err
 	}
 	spans = slices.Clone(spans)
-	slices.SortStableFunc(spans, func(a, b engine.TraceSpan) int { return a.Start.Compare(b.Start) })
+	slices.SortStableFunc(spans, func(a, b schedule.TraceSpan) int { return a.Start.Compare(b.Start) })
 	events := []traceEvent{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": t.device}}}
 	// Spans on one track must not overlap, so steps on the host may need several.
 	type track struct {

@@ -3,36 +3,36 @@ package kernflow
 import (
 	"context"
 
-	"github.com/kernflow/kernflow/internal/work"
+	"github.com/kernflow/kernflow/internal/lower"
 )
 
 // Scope gives a [Dynamic] function the values that variables have for one Do.
-type Scope work.Reader
+type Scope lower.Reader
 
-func (s *Scope) content(v *work.Var) *work.Content {
+func (s *Scope) content(v *lower.Var) *lower.Content {
 	if s == nil {
 		return v.Current()
 	}
-	return (*work.Reader)(s).Get(v)
+	return (*lower.Reader)(s).Get(v)
 }
 
 // Binding is a variable's value for one launch; see [Graph.With].
-type Binding struct{ binding work.Binding }
+type Binding struct{ binding lower.Binding }
 
 // Var is a value that may change between launches. Any number of graphs may share it.
-type Var[T any] struct{ v work.Var }
+type Var[T any] struct{ v lower.Var }
 
 // NewVar returns a variable. A kernel can take it if T is a number, or an array or
 // struct of numbers; a [Dynamic] can read any T. For a buffer use [NewBufferVar].
 func NewVar[T any](name string, value T) *Var[T] {
-	v := &Var[T]{work.Var{Name: name}}
+	v := &Var[T]{lower.Var{Name: name}}
 	v.v.Init(scalarContent(value))
 	return v
 }
 
-func scalarContent(value any) work.Content { return work.Content{Go: value, Value: scalar(value)} }
+func scalarContent(value any) lower.Content { return lower.Content{Go: value, Value: scalar(value)} }
 
-func (v *Var[T]) operand() work.Operand {
+func (v *Var[T]) operand() lower.Operand {
 	if v == nil {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (v *Var[T]) Get(s *Scope) T {
 // Is returns the binding of the variable to value.
 func (v *Var[T]) Is(value T) Binding {
 	content := scalarContent(value)
-	return Binding{work.Binding{Var: &v.v, Content: &content}}
+	return Binding{lower.Binding{Var: &v.v, Content: &content}}
 }
 
 // Busy reports whether some launch that uses the variable is unfinished.
@@ -67,21 +67,21 @@ type BufferVar[T any] struct{ v Var[*Buffer[T]] }
 
 // NewBufferVar returns a variable that holds b, which may be nil until the first launch.
 func NewBufferVar[T any](name string, b *Buffer[T]) *BufferVar[T] {
-	v := &BufferVar[T]{Var[*Buffer[T]]{work.Var{Name: name, Memory: true}}}
+	v := &BufferVar[T]{Var[*Buffer[T]]{lower.Var{Name: name, Memory: true}}}
 	v.v.v.Init(b.content())
 	return v
 }
 
-func (b *Buffer[T]) content() work.Content {
+func (b *Buffer[T]) content() lower.Content {
 	if b == nil {
-		return work.Content{}
+		return lower.Content{}
 	}
-	return work.Content{Go: b, Buffer: b.memory}
+	return lower.Content{Go: b, Buffer: b.memory}
 }
 
 func (*BufferVar[T]) holds(T) {}
 
-func (v *BufferVar[T]) operand() work.Operand {
+func (v *BufferVar[T]) operand() lower.Operand {
 	if v == nil {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (v *BufferVar[T]) Get(s *Scope) *Buffer[T] { return v.v.Get(s) }
 // Is is as [Var.Is].
 func (v *BufferVar[T]) Is(b *Buffer[T]) Binding {
 	content := b.content()
-	return Binding{work.Binding{Var: &v.v.v, Content: &content}}
+	return Binding{lower.Binding{Var: &v.v.v, Content: &content}}
 }
 
 // Busy is as [Var.Busy].

@@ -20,7 +20,7 @@ import (
 	"github.com/kernflow/kernflow/cluster"
 	"github.com/kernflow/kernflow/cluster/hub"
 	"github.com/kernflow/kernflow/internal/npy"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 	"github.com/kernflow/kernflow/job"
 	"github.com/kernflow/kernflow/remote"
 	"github.com/kernflow/kernflow/tune"

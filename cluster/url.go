@@ -13,7 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote"
 )
 
@@ -69,7 +69,7 @@ func (t *target) configure(query url.Values) (err error) {
 	for name := range query {
 		switch value := query.Get(name); name {
 		case "pin":
-			t.options = append(t.options, nats.Secure(link.Pinned(strings.ToLower(value))))
+			t.options = append(t.options, nats.Secure(pinning.Pinned(strings.ToLower(value))))
 		case "creds":
 			t.options = append(t.options, nats.UserCredentials(value))
 		case "nkey":

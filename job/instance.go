@@ -10,14 +10,14 @@ import (
 	"strings"
 
 	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/internal/npy"
-	"github.com/kernflow/kernflow/internal/staged"
 )
 
 // Run runs the job on d and saves its outputs under dir. If it fails, the files
 // that were there stay as they were.
 func (j *Job) Run(ctx context.Context, d *kf.Device, dir string) error {
-	var files staged.Files
+	var files atomicfile.Files
 	defer files.Discard()
 	err := j.RunTo(ctx, d, func(file string) (io.Writer, error) { return files.Create(filepath.Join(dir, file)) })
 	if err != nil {

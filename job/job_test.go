@@ -20,7 +20,7 @@ import (
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/npy"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 	"github.com/kernflow/kernflow/job"
 )
 

@@ -10,7 +10,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 // ServerConfig describes a server. Its zero value is safe to use.

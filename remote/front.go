@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/kernflow/kernflow/internal/link"
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 // seatTime is how long a client waits at a full server: long enough for the worker
@@ -80,7 +80,7 @@ func (f front) Open(ctx context.Context, m *wire.OpenRequest) (*wire.Session, er
 		}()
 		return session, nil
 	}
-	var route link.Route
+	var route transport.Route
 	rand.Read(route[:])
 	session.Route = route[:]
 	f.mu.Lock()
@@ -118,11 +118,11 @@ func (s *Server) leave() {
 
 // follow counts what a worker reports, until it ends. One that hangs is ended, as
 // it would keep its seat and its memory for good.
-func (s *Server) follow(route link.Route, c *child) {
+func (s *Server) follow(route transport.Route, c *workerProcess) {
 	defer s.leave()
 	s.metrics.sessions.Add(1)
 	started, last := time.Now(), new(wire.Usage)
-	for c.control.Await(max(s.config.Limits.Silence, link.Patience)) {
+	for c.control.Await(max(s.config.Limits.Silence, transport.Patience)) {
 		report := new(wire.Report)
 		if c.control.Receive(report) != nil || report.Usage == nil {
 			break

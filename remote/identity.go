@@ -11,7 +11,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/pinning"
 )
 
 // MinTokenLength is the length of the shortest token that a server takes.
@@ -35,7 +35,7 @@ func (id *Identity) complete() (err error) {
 	case len(id.Token) < MinTokenLength || !validToken(id.Token):
 		return fmt.Errorf("kernflow: a token is at least %d printable ASCII characters, with no space", MinTokenLength)
 	case len(c.Certificate) == 0:
-		*c, err = link.NewCertificate()
+		*c, err = pinning.NewCertificate()
 	default:
 		c.Leaf, err = x509.ParseCertificate(c.Certificate[0])
 	}

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/servertest"
+	"github.com/kernflow/kernflow/internal/testing/servertest"
 	"github.com/kernflow/kernflow/remote"
 )
 

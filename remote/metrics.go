@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 type metrics struct {

@@ -23,11 +23,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/client"
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/executor"
-	"github.com/kernflow/kernflow/internal/link"
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/pinning"
+	"github.com/kernflow/kernflow/internal/schedule"
+	"github.com/kernflow/kernflow/remote/internal/client"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 var (
@@ -69,7 +70,7 @@ func Open(ctx context.Context, url, spec string, opts ...Option) (*kf.Device, er
 	if err != nil {
 		return nil, err
 	}
-	connect := func(spec string, cfg engine.Config) (x executor.Executor, err error) {
+	connect := func(spec string, cfg schedule.Config) (x op.Executor, err error) {
 		var session *wire.Session
 		err = t.call(ctx, func(ctx context.Context, front wire.FrontClient, address string) (err error) {
 			session, err = front.Open(ctx, &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte(spec), Checks: cfg.Checks})
@@ -83,7 +84,7 @@ func Open(ctx context.Context, url, spec string, opts ...Option) (*kf.Device, er
 		}
 		return x, session.Error.Err()
 	}
-	return kf.Open(ctx, spec, append(slices.Clip(t.device), func(c *engine.Config) { c.Connect = connect })...)
+	return kf.Open(ctx, spec, append(slices.Clip(t.device), func(c *schedule.Config) { c.Connect = connect })...)
 }
 
 // Devices lists the devices of the server at url. Their Memory is what the server
@@ -118,13 +119,13 @@ func (t *target) call(ctx context.Context, fn func(_ context.Context, front wire
 }
 
 func (t *target) dial(ctx context.Context) (net.Conn, error) {
-	config := link.Pinned(t.pin)
+	config := pinning.Pinned(t.pin)
 	if t.pin == "" {
 		config = &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: t.roots}
 	}
-	config.NextProtos = []string{link.CommandProtocol}
+	config.NextProtos = []string{transport.CommandProtocol}
 	config.ServerName, _, _ = net.SplitHostPort(t.address)
-	return link.Dial(ctx, t.address, nil, config)
+	return transport.Dial(ctx, t.address, nil, config)
 }
 
 func (t *target) explain(ctx context.Context, err error) error {

@@ -15,8 +15,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/link"
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/internal/pinning"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 // maxRequestBytes limits what anybody can make the server itself read.
@@ -44,7 +45,7 @@ type Server struct {
 	draining bool
 	// clients counts those who are being served, or are about to be.
 	clients sync.WaitGroup
-	workers map[link.Route]*child
+	workers map[transport.Route]*workerProcess
 
 	listing sync.Mutex
 	devices *wire.DeviceList
@@ -62,18 +63,18 @@ func NewServer(listener net.Listener, config ServerConfig) (*Server, error) {
 	}
 	s := &Server{
 		config: config, listener: listener, health: health.NewServer(),
-		url:   formatURL(address, config.Identity.Token, link.Pin(config.Identity.Certificate.Leaf)),
-		seats: make(chan struct{}, config.Limits.Clients), workers: map[link.Route]*child{},
+		url:   formatURL(address, config.Identity.Token, pinning.Pin(config.Identity.Certificate.Leaf)),
+		seats: make(chan struct{}, config.Limits.Clients), workers: map[transport.Route]*workerProcess{},
 	}
 	if _, err := parseURL(s.url); err != nil {
 		return nil, fmt.Errorf("kernflow: %q is not a host and a port that a URL can hold", address)
 	}
 	s.alive, s.kill = context.WithCancel(context.Background())
 	s.front = grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(link.Serving(config.Identity.Certificate))), grpc.ConnectionTimeout(link.Patience),
+		grpc.Creds(credentials.NewTLS(pinning.Serving(config.Identity.Certificate))), grpc.ConnectionTimeout(transport.Patience),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxRequestBytes), grpc.MaxConcurrentStreams(16),
 		// The pings are the heartbeat of a client that waits for a slow driver.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * link.Heartbeat, Timeout: config.Limits.Silence, MaxConnectionIdle: time.Minute}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * transport.Heartbeat, Timeout: config.Limits.Silence, MaxConnectionIdle: time.Minute}),
 		grpc.WaitForHandlers(true),
 	)
 	wire.RegisterFrontServer(s.front, front{Server: s})
@@ -87,7 +88,7 @@ func (s *Server) URL() string { return s.url }
 
 // Serve answers clients. After [Server.Shutdown] or [Server.Close] it returns nil.
 func (s *Server) Serve() error {
-	unrouted := link.NewListener(s.listener.Addr())
+	unrouted := transport.NewListener(s.listener.Addr())
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer s.Close()
@@ -104,14 +105,14 @@ func (s *Server) Serve() error {
 		default:
 			// Descriptors may have run out, and will come back.
 			s.config.Logger.Warn("accepting a connection", "error", err)
-			time.Sleep(link.Heartbeat / 10)
+			time.Sleep(transport.Heartbeat / 10)
 		}
 	}
 }
 
-func (s *Server) route(conn net.Conn, unrouted *link.Listener) {
+func (s *Server) route(conn net.Conn, unrouted *transport.Listener) {
 	defer context.AfterFunc(s.alive, func() { conn.Close() })()
-	route, whole, err := link.Sort(conn)
+	route, whole, err := transport.Sort(conn)
 	s.mu.Lock()
 	c := s.workers[route]
 	s.mu.Unlock()

@@ -19,10 +19,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/client"
-	"github.com/kernflow/kernflow/internal/link"
-	"github.com/kernflow/kernflow/internal/wire"
+	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote"
+	"github.com/kernflow/kernflow/remote/internal/client"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 const token = "a-token:with/odd@characters"
@@ -34,7 +35,7 @@ func serveWithToken(t *testing.T) server {
 // dialFront is a plain gRPC client.
 func dialFront(t *testing.T, s server) *grpc.ClientConn {
 	_, pin, _ := strings.Cut(s.URL(), "pin=")
-	conn := must(grpc.NewClient(must(remote.Address(s.URL())), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(link.Pinned(pin)))))
+	conn := must(grpc.NewClient(must(remote.Address(s.URL())), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(pinning.Pinned(pin)))))
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -99,13 +100,13 @@ func TestWorkerRefusals(t *testing.T) {
 	front := wire.NewFrontClient(dialFront(t, s))
 	send := func(secret func(*wire.Session) string, batch wire.Batch) error {
 		session := must(front.Open(wire.WithSecret(ctx, token), &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte("cpu")}))
-		endpoint := link.Endpoint{Address: must(remote.Address(s.URL())), Route: link.Route(session.Route), Pin: session.Pin}
+		endpoint := transport.Endpoint{Address: must(remote.Address(s.URL())), Route: transport.Route(session.Route), Pin: session.Pin}
 		// A refusal must not look like a broken link to the next chunk.
-		bulk := link.NewBulk(ctx, endpoint, token)
+		bulk := transport.NewBulk(ctx, endpoint, token)
 		for range 2 {
 			fails(t, bulk.Move(false, new(wire.Range).IR(), 0, nil), nil, "key or the ticket is wrong")
 		}
-		conn := must(client.Dial(must(endpoint.Dial(ctx, link.CommandProtocol))))
+		conn := must(client.Dial(must(endpoint.Dial(ctx, transport.CommandProtocol))))
 		defer conn.Close()
 		stream := must(wire.NewWorkerClient(conn).Run(wire.WithSecret(ctx, secret(session)), grpc.ForceCodecV2(wire.Codec())))
 		_ = stream.SendMsg(&batch)
@@ -124,7 +125,7 @@ func TestWorkerRefusals(t *testing.T) {
 
 func TestOwnCertificate(t *testing.T) {
 	t.Parallel()
-	own := must(link.NewCertificate())
+	own := must(pinning.NewCertificate())
 	template := *own.Leaf
 	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	der := must(x509.CreateCertificate(nil, &template, &template, own.Leaf.PublicKey, own.PrivateKey))

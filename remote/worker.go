@@ -15,11 +15,12 @@ import (
 	"time"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/engine"
-	"github.com/kernflow/kernflow/internal/link"
-	"github.com/kernflow/kernflow/internal/local"
-	"github.com/kernflow/kernflow/internal/wire"
-	"github.com/kernflow/kernflow/internal/worker"
+	"github.com/kernflow/kernflow/internal/child"
+	"github.com/kernflow/kernflow/internal/device"
+	"github.com/kernflow/kernflow/internal/schedule"
+	"github.com/kernflow/kernflow/remote/internal/session"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 // The environment variables for secrets. Workers inherit neither.
@@ -41,7 +42,7 @@ var askedIfWorker atomic.Bool
 //	}
 func IsWorker() bool {
 	askedIfWorker.Store(true)
-	return os.Getenv(link.ControlVariable) != ""
+	return os.Getenv(transport.ControlVariable) != ""
 }
 
 // RunWorker serves one client, and returns the status that the process must then
@@ -50,11 +51,11 @@ func IsWorker() bool {
 // Of the options, [kf.WithCacheDir] and [kf.WithSharedCache] count. The others are
 // for the client to choose.
 func RunWorker(opts ...kf.Option) int {
-	var cfg engine.Config
+	var cfg schedule.Config
 	for _, opt := range opts {
 		opt(&cfg)
 	}
-	if err := worker.Run(os.Getenv(link.ControlVariable), local.Config{CacheDir: cfg.CacheDir, Shared: cfg.Shared}); err != nil {
+	if err := session.Run(os.Getenv(transport.ControlVariable), device.Config{CacheDir: cfg.CacheDir, Shared: cfg.Shared}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
@@ -77,9 +78,9 @@ func thisProgram() (string, error) {
 // startTime is how long a worker has to start and open its device.
 const startTime = 2 * time.Minute
 
-// A child is a worker, as its server sees it.
-type child struct {
-	control *link.Control
+// A workerProcess is a worker, as its server sees it.
+type workerProcess struct {
+	control *transport.Control
 	log     *slog.Logger
 	kill    context.CancelFunc
 	// exited is closed when the process has ended, with status.
@@ -87,8 +88,8 @@ type child struct {
 	status error
 }
 
-func (s *Server) spawn() (*child, error) {
-	control, err := link.Listen()
+func (s *Server) spawn() (*workerProcess, error) {
+	control, err := transport.Listen()
 	if err != nil {
 		return nil, err
 	}
@@ -98,16 +99,16 @@ func (s *Server) spawn() (*child, error) {
 		name, _, _ := strings.Cut(entry, "=")
 		return name == TokenVariable || name == URLVariable || name == "KERNFLOW_HUB"
 	})
-	cmd.Env = slices.Concat(inherited, s.config.Env, []string{link.ControlVariable + "=" + control.Path()})
+	cmd.Env = slices.Concat(inherited, s.config.Env, []string{transport.ControlVariable + "=" + control.Path()})
 	output, sink := io.Pipe()
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = sink, sink, link.Heartbeat
-	link.Detach(cmd)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = sink, sink, transport.Heartbeat
+	child.Detach(cmd)
 	if err := cmd.Start(); err != nil {
 		kill()
 		control.Close()
 		return nil, err
 	}
-	c := &child{control: control, log: s.config.Logger.With("worker", cmd.Process.Pid), kill: kill, exited: make(chan struct{})}
+	c := &workerProcess{control: control, log: s.config.Logger.With("worker", cmd.Process.Pid), kill: kill, exited: make(chan struct{})}
 	s.running.Go(func() { c.logOutput(output) })
 	s.running.Go(func() {
 		c.status = cmd.Wait()
@@ -118,7 +119,7 @@ func (s *Server) spawn() (*child, error) {
 	return c, nil
 }
 
-func (c *child) logOutput(output io.Reader) {
+func (c *workerProcess) logOutput(output io.Reader) {
 	for lines := bufio.NewReader(output); ; {
 		line, _, err := lines.ReadLine()
 		if err != nil {
@@ -130,7 +131,7 @@ func (c *child) logOutput(output io.Reader) {
 
 // begin gives the worker its orders, and returns its answer. If it fails, the
 // worker has ended.
-func (c *child) begin(ctx context.Context, start *wire.Start) (*wire.Report, error) {
+func (c *workerProcess) begin(ctx context.Context, start *wire.Start) (*wire.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
 	spare := context.AfterFunc(ctx, c.kill)
@@ -146,9 +147,9 @@ func (c *child) begin(ctx context.Context, start *wire.Start) (*wire.Report, err
 }
 
 // stop gives the worker a moment to end by itself, and returns when it has ended.
-func (c *child) stop() {
+func (c *workerProcess) stop() {
 	c.control.Close()
-	defer time.AfterFunc(2*link.Heartbeat, c.kill).Stop()
+	defer time.AfterFunc(2*transport.Heartbeat, c.kill).Stop()
 	<-c.exited
 	c.kill()
 }

@@ -14,7 +14,7 @@ import (
 	"slices"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/staged"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/job"
 )
 
@@ -137,7 +137,7 @@ func (j *Journal) start() error {
 	if err != nil {
 		return err
 	}
-	return staged.WriteFile(j.path, func(w io.Writer) error {
+	return atomicfile.WriteFile(j.path, func(w io.Writer) error {
 		_, err := w.Write(line)
 		return err
 	})

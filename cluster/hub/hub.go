@@ -23,7 +23,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/kernflow/kernflow/cluster"
-	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote"
 )
 
@@ -118,7 +118,7 @@ func (h *Hub) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	h.url = url.URL{Scheme: "tls", User: url.User(identity.Token), Host: address, RawQuery: "pin=" + link.Pin(identity.Certificate.Leaf)}
+	h.url = url.URL{Scheme: "tls", User: url.User(identity.Token), Host: address, RawQuery: "pin=" + pinning.Pin(identity.Certificate.Leaf)}
 	return makeStreams(ctx, h.url, listen, config.Keep)
 }
 
@@ -140,7 +140,7 @@ func readSettings(path string) (s settings, err error) {
 func (h *Hub) serve(ctx context.Context, config Config, listen *net.TCPAddr, identity remote.Identity) (err error) {
 	h.server, err = server.NewServer(&server.Options{
 		Host: listen.IP.String(), Port: listen.Port, NoSigs: true,
-		TLSConfig: link.Serving(identity.Certificate), TLSTimeout: 10, Authorization: identity.Token, AuthTimeout: 10,
+		TLSConfig: pinning.Serving(identity.Certificate), TLSTimeout: 10, Authorization: identity.Token, AuthTimeout: 10,
 		JetStream: true, StoreDir: config.Store, SyncAlways: true,
 	})
 	if err != nil {

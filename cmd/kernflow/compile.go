@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/staged"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 )
 
 func init() {
@@ -72,7 +72,7 @@ func (c *compileCmd) Run(ctx context.Context, out *console) error {
 		out.say("%s", warning)
 	}
 	if c.Out != "" {
-		err := staged.WriteFile(c.Out, func(w io.Writer) error {
+		err := atomicfile.WriteFile(c.Out, func(w io.Writer) error {
 			_, err := w.Write(binary.Code)
 			return err
 		})

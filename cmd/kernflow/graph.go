@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/staged"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/job"
 )
 
@@ -84,7 +84,7 @@ func (c *graphCmd) Run(ctx context.Context, out *console) error {
 	case err != nil:
 		return err
 	case c.Out != "":
-		return staged.WriteFile(c.Out, write)
+		return atomicfile.WriteFile(c.Out, write)
 	default:
 		return write(out.stdout)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func init() {

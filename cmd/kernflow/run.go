@@ -14,7 +14,7 @@ import (
 	"time"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/staged"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/job"
 	"github.com/kernflow/kernflow/tune"
 )
@@ -71,7 +71,7 @@ func (c *runCmd) Run(ctx context.Context, out *console) error {
 	if j, report.Tuned, err = c.applyTuned(j, dev, out); err != nil {
 		return err
 	}
-	var files staged.Files
+	var files atomicfile.Files
 	defer files.Discard()
 	if err := c.execute(ctx, j, dev, &files, report); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (c *runCmd) Run(ctx context.Context, out *console) error {
 
 // execute starts the output files first, so that a folder that cannot be written
 // does not cost the user a long run.
-func (c *runCmd) execute(ctx context.Context, j *job.Job, dev *kf.Device, files *staged.Files, report *runReport) error {
+func (c *runCmd) execute(ctx context.Context, j *job.Job, dev *kf.Device, files *atomicfile.Files, report *runReport) error {
 	in, err := j.On(dev)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func (c *runCmd) execute(ctx context.Context, j *job.Job, dev *kf.Device, files 
 	return in.Save(ctx, func(file string) (io.Writer, error) { return writers[file], nil })
 }
 
-func (c *runCmd) runTraced(ctx context.Context, in *job.Instance, dev *kf.Device, files *staged.Files) error {
+func (c *runCmd) runTraced(ctx context.Context, in *job.Instance, dev *kf.Device, files *atomicfile.Files) error {
 	if c.Trace == "" {
 		return in.Run(ctx)
 	}

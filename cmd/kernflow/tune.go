@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/staged"
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/job"
 	"github.com/kernflow/kernflow/tune"
 )
@@ -109,7 +109,7 @@ func (c *tuneCmd) search(ctx context.Context, out *console, j *job.Job, space *t
 	name := filepath.Base(c.Job)
 	report := tuneReport{result, device.Name, result.Speedup(), journal.Path(), cmp.Or(c.Plot, strings.TrimSuffix(name, filepath.Ext(name))+".tune.svg")}
 	err = errors.Join(
-		staged.WriteFile(report.Plot, func(w io.Writer) error { return result.WritePlot(w, name+" on "+device.Name) }),
+		atomicfile.WriteFile(report.Plot, func(w io.Writer) error { return result.WritePlot(w, name+" on "+device.Name) }),
 		out.report(c.reportFlags, report, report.print))
 	if err == nil && result.Best == nil {
 		return errors.New("no candidate passed")

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kernflow/kernflow/internal/servertest"
+	"github.com/kernflow/kernflow/internal/testing/servertest"
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func handler(t *testing.T) http.Handler {

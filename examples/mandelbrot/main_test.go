@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/servertest"
+	"github.com/kernflow/kernflow/internal/testing/servertest"
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/testenv"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func open(t *testing.T) *kf.Device {

@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // An emitter turns one list of groups into nodes.
@@ -21,7 +21,7 @@ type emitter struct {
 	next *group
 	// away lists the cells whose value is in their shadow.
 	away    []touch
-	shadows map[ir.Range]*ir.Value
+	shadows map[op.Range]*op.Value
 	// args and values hold the register or parameter of each place and scalar of the
 	// kernel being generated.
 	args   map[place]codegen.Arg
@@ -34,7 +34,7 @@ const maxAway = 12
 func (p *planner) emit(groups []*group) []Node {
 	e := emitter{
 		planner: p, nodes: make([]Node, 0, len(groups)),
-		shadows: map[ir.Range]*ir.Value{}, args: map[place]codegen.Arg{}, values: map[valueKey]int{},
+		shadows: map[op.Range]*op.Value{}, args: map[place]codegen.Arg{}, values: map[valueKey]int{},
 	}
 	for _, g := range groups {
 		if g.steps[0].node == WhileNode || g.steps[0].node == IfNode {
@@ -79,7 +79,7 @@ func (e *emitter) settle() {
 
 // idle reports whether all that g would do is store what nobody reads.
 func (e *emitter) idle(g *group) bool {
-	return !slices.ContainsFunc(g.steps, func(s *step) bool { return s.kind != codegen.ElementStep || !s.kernel.Light }) &&
+	return !slices.ContainsFunc(g.steps, func(s *fragment) bool { return s.kind != codegen.ElementStep || !s.kernel.Light }) &&
 		!slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write && (t.reach != byElement || !e.dead(g, &t)) }) &&
 		slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write })
 }
@@ -87,12 +87,12 @@ func (e *emitter) idle(g *group) bool {
 // passing reports whether an array is better kept out of a GPU's cache, because the
 // next kernel is large and has no use for it.
 func (e *emitter) passing(t *touch) bool {
-	return e.Target.Language == ir.CUDA && e.next != nil && e.next.lead != nil &&
+	return e.Target.Language == op.CUDA && e.next != nil && e.next.lead != nil &&
 		!slices.ContainsFunc(e.next.merged(), func(other touch) bool { return t.overlaps(&other.place) })
 }
 
 // use notes that a kernel takes the address of v.
-func (p *planner) use(v *ir.Value) *ir.Value {
+func (p *planner) use(v *op.Value) *op.Value {
 	if v.Buffer.IsTemp() {
 		p.scratch.block(v.Buffer).used = true
 	}
@@ -125,15 +125,15 @@ func (e *emitter) whole(g *group) {
 		sig := e.Compiled(s.op.Kernel).Signature
 		for i, v := range s.args {
 			n.Args[i] = Arg{Kind: ValueArg, Type: sig.Params[i].Type, Value: e.use(v)}
-			if sig.Params[i].Kind == ir.PointerParam {
-				n.Args[i].Kind, n.Args[i].Written = AddressArg, s.op.ArgAccess(i, sig) != ir.Read
+			if sig.Params[i].Kind == op.PointerParam {
+				n.Args[i].Kind, n.Args[i].Written = AddressArg, s.op.ArgAccess(i, sig) != op.Read
 			}
 		}
 	}
 	e.nodes = append(e.nodes, n)
 }
 
-func (e *emitter) shadow(cell *touch) *ir.Value {
+func (e *emitter) shadow(cell *touch) *op.Value {
 	if e.shadows[cell.Range] == nil {
 		e.shadows[cell.Range] = e.scratch.cell(e.bindings.Value(cell.value).Type)
 	}
@@ -142,7 +142,7 @@ func (e *emitter) shadow(cell *touch) *ir.Value {
 
 // place says where a kernel loads a cell from and stores it to; either may be nil.
 // A kernel of one block may store where it loads, and so takes every cell home.
-func (e *emitter) place(cell *touch, oneBlock bool) (from, to *ir.Value) {
+func (e *emitter) place(cell *touch, oneBlock bool) (from, to *op.Value) {
 	i := slices.IndexFunc(e.away, func(t touch) bool { return t.place == cell.place })
 	isAway := i >= 0
 	if cell.load || oneBlock && isAway && !cell.write {

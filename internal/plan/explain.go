@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 func (p *planner) note(text string) {
@@ -16,24 +16,24 @@ func (p *planner) note(text string) {
 }
 
 // Explain describes the plan.
-func (p *Plan) Explain() *ir.Explanation {
-	e := &ir.Explanation{Notes: p.notes, ScratchBytes: p.ScratchBytes}
+func (p *Plan) Explain() *op.Explanation {
+	e := &op.Explanation{Notes: p.notes, ScratchBytes: p.ScratchBytes}
 	explain(e, p.Nodes, -1)
 	return e
 }
 
-func explain(e *ir.Explanation, nodes []Node, parent int) {
+func explain(e *op.Explanation, nodes []Node, parent int) {
 	indices := make([]int, len(nodes))
 	for i := range nodes {
 		n := &nodes[i]
 		indices[i] = len(e.Launches)
-		launch := ir.Launch{Kind: n.kindName(), Steps: n.Steps(), Parent: parent, Lane: n.lane}
+		launch := op.Launch{Kind: n.kindName(), Steps: n.Steps(), Parent: parent, Lane: n.lane}
 		if i > 0 {
 			launch.Note = n.group.why
 		}
 		e.Launches = append(e.Launches, launch)
 		for _, d := range n.Deps {
-			e.Edges = append(e.Edges, ir.Edge{From: indices[d.Index], To: indices[i], Reason: d.reason, Range: d.cause, Early: n.Early})
+			e.Edges = append(e.Edges, op.Edge{From: indices[d.Index], To: indices[i], Reason: d.reason, Range: d.cause, Early: n.Early})
 		}
 		explain(e, n.Body, indices[i])
 	}
@@ -60,7 +60,7 @@ func (n *Node) kindName() string {
 		return "if"
 	case n.Kind != WhileNode:
 		return "kernel"
-	case n.Op.Kind == ir.RepeatOp:
+	case n.Op.Kind == op.RepeatOp:
 		return "repeat"
 	default:
 		return "while"

@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // What one kernel may hold. Cost bounds the time to compile it, and the rest its
@@ -25,7 +25,7 @@ const (
 // A group is the steps of one node, in their original order.
 type group struct {
 	index int
-	steps []*step
+	steps []*fragment
 	// body is the groups of a loop or a branch.
 	body []*group
 	// why says what kept its first step out of the group before.
@@ -33,8 +33,8 @@ type group struct {
 
 	// lead is an element step, which gives the group its size and guard; axes is
 	// one whose kernel reads the axes; family is a kernel with the group's settings.
-	lead, axes *step
-	family     *ir.ForKernel
+	lead, axes *fragment
+	family     *op.ForKernel
 	// registers lists the arrays and cells, each with the number of its touches.
 	registers []register
 	values    map[valueKey]bool
@@ -55,29 +55,29 @@ type register struct {
 // valueKey identifies a scalar that can be passed once for many steps.
 type valueKey struct {
 	slot     int32
-	constant *ir.Value
-	as       ir.Type
+	constant *op.Value
+	as       op.Type
 }
 
 // scalarKey identifies argument i of s, which is passed by value.
-func (p *planner) scalarKey(s *step, i int) valueKey {
+func (p *planner) scalarKey(s *fragment, i int) valueKey {
 	key := valueKey{slot: s.args[i].Slot, as: s.kernel.Params[i].Type}
 	if key.slot == 0 {
 		key.constant = s.args[i]
 	}
-	if key.as.Class == ir.Struct || s.op.Kind == ir.FillOp {
+	if key.as.Class == op.Struct || s.op.Kind == op.FillOp {
 		key.as = p.bindings.Value(s.args[i]).Type
 	}
 	return key
 }
 
 // scalars visits the arguments of s that are passed by value.
-func (p *planner) scalars(s *step, visit func(valueKey)) {
+func (p *planner) scalars(s *fragment, visit func(valueKey)) {
 	if s.kind != codegen.ElementStep && s.kind != codegen.CellStep {
 		return
 	}
 	for i, v := range s.args {
-		if p.bindings.Value(v).Kind != ir.MemoryValue {
+		if p.bindings.Value(v).Kind != op.MemoryValue {
 			visit(p.scalarKey(s, i))
 		}
 	}
@@ -85,8 +85,8 @@ func (p *planner) scalars(s *step, visit func(valueKey)) {
 
 // fuse gathers steps into groups. A step joins the group, no earlier than its
 // dependences allow, with which it shares the most arrays.
-func (p *planner) fuse(steps []*step) []*group {
-	fusing := p.has(ir.PassFuse|ir.PassFold) && slices.ContainsFunc(steps, func(s *step) bool { return s.kind != 0 })
+func (p *planner) fuse(steps []*fragment) []*group {
+	fusing := p.has(op.PassFuse|op.PassFold) && slices.ContainsFunc(steps, func(s *fragment) bool { return s.kind != 0 })
 	if fusing {
 		findDependences(steps)
 	}
@@ -108,13 +108,13 @@ func (p *planner) fuse(steps []*step) []*group {
 			g.body = p.fuse(s.body)
 		}
 	}
-	if fusing && p.has(ir.PassFuse) {
+	if fusing && p.has(op.PassFuse) {
 		groups = p.sink(groups, steps)
 	}
 	return groups
 }
 
-func (p *planner) choose(groups []*group, s *step) (best *group, why string) {
+func (p *planner) choose(groups []*group, s *fragment) (best *group, why string) {
 	first := max(0, len(groups)-window)
 	for _, d := range s.after {
 		if next := d.on.group.index + 1; !d.hard {
@@ -136,12 +136,12 @@ func (p *planner) choose(groups []*group, s *step) (best *group, why string) {
 }
 
 // refusal says why g cannot take s, or is empty if it can.
-func (p *planner) refusal(g *group, s *step) string {
+func (p *planner) refusal(g *group, s *fragment) string {
 	element := s.kind == codegen.ElementStep
 	switch {
 	case g.steps[0].kind == 0:
 		return "the launch before it is not a For kernel"
-	case element && g.lead != nil && !p.has(ir.PassFuse), (!element || g.lead == nil) && !p.has(ir.PassFold):
+	case element && g.lead != nil && !p.has(op.PassFuse), (!element || g.lead == nil) && !p.has(op.PassFold):
 		return "fusion is off"
 	case element && g.lead != nil && g.lead.guard != s.guard:
 		return "it is in another round"
@@ -166,20 +166,20 @@ func (p *planner) refusal(g *group, s *step) string {
 
 // resident reports whether s limits its kernel to as many threads as a GPU can run
 // at once.
-func resident(s *step) bool {
-	return s.kind != codegen.ElementStep || slices.ContainsFunc(s.kernel.Params, func(p ir.Param) bool { return p.Kind.Reduces() })
+func resident(s *fragment) bool {
+	return s.kind != codegen.ElementStep || slices.ContainsFunc(s.kernel.Params, func(p op.Param) bool { return p.Kind.Reduces() })
 }
 
 // roams reports whether s follows pointers at length, at so many indices that it
 // needs all the threads that it can get to hide their latency.
-func (p *planner) roams(s *step) bool {
+func (p *planner) roams(s *fragment) bool {
 	return p.Target.GPU && s.kind == codegen.ElementStep && !s.kernel.Light && s.size.Count() > minRoaming &&
-		slices.ContainsFunc(s.kernel.Params, func(p ir.Param) bool { return p.Kind == ir.PointerParam })
+		slices.ContainsFunc(s.kernel.Params, func(p op.Param) bool { return p.Kind == op.PointerParam })
 }
 
 // Compatible reports whether one compilation can hold both kernels.
-func Compatible(a, b *ir.ForKernel) bool {
-	return a.Family == b.Family || a.Family == ir.Key{} && !b.Exclusive || b.Family == ir.Key{} && !a.Exclusive
+func Compatible(a, b *op.ForKernel) bool {
+	return a.Family == b.Family || a.Family == op.Key{} && !b.Exclusive || b.Family == op.Key{} && !a.Exclusive
 }
 
 // load is how full a group is.
@@ -187,14 +187,14 @@ type load struct{ cost, paramBytes, arrays, cells, reductions int }
 
 // pointerBytes is the room that an address takes among a kernel's arguments.
 func (p *planner) pointerBytes() int {
-	if p.Target.Language == ir.OpenCL {
+	if p.Target.Language == op.OpenCL {
 		return 16
 	}
 	return 8
 }
 
 // grown is what g would hold with s.
-func (p *planner) grown(g *group, s *step) load {
+func (p *planner) grown(g *group, s *fragment) load {
 	l, pointerBytes := g.load, p.pointerBytes()
 	switch s.kind {
 	case codegen.FinishStep, codegen.SignalStep:
@@ -227,10 +227,10 @@ func (p *planner) grown(g *group, s *step) load {
 	return l
 }
 
-func (p *planner) join(g *group, s *step) {
-	at, _ := slices.BinarySearchFunc(g.steps, s, func(a, b *step) int { return a.index - b.index })
+func (p *planner) join(g *group, s *fragment) {
+	at, _ := slices.BinarySearchFunc(g.steps, s, func(a, b *fragment) int { return a.index - b.index })
 	g.steps, s.group = slices.Insert(g.steps, at, s), g
-	if s.kind == 0 || !p.has(ir.PassFuse|ir.PassFold) {
+	if s.kind == 0 || !p.has(op.PassFuse|op.PassFold) {
 		return
 	}
 	g.load, g.resident, g.roams = p.grown(g, s), g.resident || resident(s), g.roams || p.roams(s)
@@ -241,7 +241,7 @@ func (p *planner) join(g *group, s *step) {
 		g.values[key] = true
 	})
 	g.count(s, 1)
-	if s.kernel != nil && (g.family == nil || g.family.Family == ir.Key{}) {
+	if s.kernel != nil && (g.family == nil || g.family.Family == op.Key{}) {
 		g.family = s.kernel
 	}
 	if s.kind == codegen.ElementStep {
@@ -253,7 +253,7 @@ func (p *planner) join(g *group, s *step) {
 }
 
 // count adds the touches of s to the group's registers, or with -1 takes them off.
-func (g *group) count(s *step, by int) {
+func (g *group) count(s *fragment, by int) {
 	for i := range s.touches {
 		t := &s.touches[i]
 		if t.reach == anywhere {
@@ -282,7 +282,7 @@ func (g *group) find(p *place) *register {
 	return nil
 }
 
-func (g *group) shared(s *step) (arrays int) {
+func (g *group) shared(s *fragment) (arrays int) {
 	for i := range s.touches {
 		if t := &s.touches[i]; t.reach == byElement && g.find(&t.place) != nil {
 			arrays++

@@ -3,8 +3,8 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // A generator describes one group to package codegen.
@@ -48,7 +48,7 @@ func (e *emitter) generate(g *group) {
 		gen.step(s)
 	}
 	if e.Checked && gen.node.Op != nil {
-		e.plan.Report = e.scratch.in(e.scratch.newBlock(), ir.Int64, ReportBytes)
+		e.plan.Report = e.scratch.in(e.scratch.newBlock(), op.Int64, ReportBytes)
 		gen.kernel.Report = gen.address(e.plan.Report, true)
 	}
 	kernel := gen.kernel
@@ -60,7 +60,7 @@ func (e *emitter) generate(g *group) {
 const ReportBytes = 32
 
 func (gen *generator) size(g *group) {
-	var sizing *step
+	var sizing *fragment
 	axes := false
 	for _, s := range g.steps {
 		if s.kind == codegen.ElementStep && (sizing == nil || s.kernel.UsesAxes) {
@@ -71,9 +71,9 @@ func (gen *generator) size(g *group) {
 		return
 	}
 	gen.node.Op, gen.kernel.Wide = sizing.op, sizing.size.Count() > codegen.MaxNarrow
-	gen.kernel.Count = gen.param(Arg{Kind: CountArg, Type: ir.Int64})
+	gen.kernel.Count = gen.param(Arg{Kind: CountArg, Type: op.Int64})
 	for axis := 0; axes && axis < len(gen.kernel.Axes); axis++ {
-		gen.kernel.Axes[axis] = gen.param(Arg{Kind: AxisArg, Type: ir.Int32, Index: axis})
+		gen.kernel.Axes[axis] = gen.param(Arg{Kind: AxisArg, Type: op.Int32, Index: axis})
 	}
 }
 
@@ -83,7 +83,7 @@ func (gen *generator) param(a Arg) int {
 	return len(gen.kernel.Params) - 1
 }
 
-func (gen *generator) address(v *ir.Value, written bool) int {
+func (gen *generator) address(v *op.Value, written bool) int {
 	return gen.param(Arg{Kind: AddressArg, Value: gen.use(v), Written: written})
 }
 
@@ -92,7 +92,7 @@ func (gen *generator) declare(g *group, t *touch) {
 	k, typ := &gen.kernel, gen.bindings.Value(t.value).Type
 	switch t.reach {
 	case byCell:
-		end := func(v *ir.Value, write bool) int {
+		end := func(v *op.Value, write bool) int {
 			if v == nil {
 				return codegen.None
 			}
@@ -120,8 +120,8 @@ func (gen *generator) declare(g *group, t *touch) {
 }
 
 // arg returns the register or parameter through which s reaches memory v. skip
-// counts the earlier arguments of s that are the same *ir.Value.
-func (gen *generator) arg(s *step, v *ir.Value, skip int) codegen.Arg {
+// counts the earlier arguments of s that are the same *op.Value.
+func (gen *generator) arg(s *fragment, v *op.Value, skip int) codegen.Arg {
 	i := slices.IndexFunc(s.touches, func(t touch) bool {
 		if t.value == v {
 			skip--
@@ -133,7 +133,7 @@ func (gen *generator) arg(s *step, v *ir.Value, skip int) codegen.Arg {
 	if !ok {
 		arg = codegen.Arg{Kind: codegen.ParamArg, Index: gen.address(v, t.write)}
 		if gen.Checked {
-			arg.Length = gen.param(Arg{Kind: LengthArg, Type: ir.Int64, Value: v})
+			arg.Length = gen.param(Arg{Kind: LengthArg, Type: op.Int64, Value: v})
 		}
 		gen.args[t.place] = arg
 	}
@@ -144,14 +144,14 @@ func (gen *generator) arg(s *step, v *ir.Value, skip int) codegen.Arg {
 	return arg
 }
 
-func (gen *generator) step(s *step) {
+func (gen *generator) step(s *fragment) {
 	out := codegen.Step{Kind: s.kind, For: s.kernel, Reduction: s.reduction, Guard: codegen.None}
 	if s.guard.flag != nil {
 		out.Guard = gen.arg(s, s.guard.flag, 0).Index
 	}
 	out.Args = make([]codegen.Arg, len(s.args), len(s.args)+1)
 	for i, v := range s.args {
-		if gen.bindings.Value(v).Kind != ir.MemoryValue {
+		if gen.bindings.Value(v).Kind != op.MemoryValue {
 			out.Args[i] = gen.scalar(s, i)
 			continue
 		}
@@ -170,9 +170,9 @@ func (gen *generator) step(s *step) {
 	}
 	switch s.kind {
 	case codegen.FinishStep:
-		out.Args = append(out.Args, gen.passed(Arg{Kind: BlocksArg, Type: ir.Int32, Index: s.source.group.id}))
+		out.Args = append(out.Args, gen.passed(Arg{Kind: BlocksArg, Type: op.Int32, Index: s.source.group.id}))
 	case codegen.SignalStep:
-		out.Args = append(out.Args, gen.passed(Arg{Kind: HandleArg, Type: ir.Uint64, Index: s.source.group.id}))
+		out.Args = append(out.Args, gen.passed(Arg{Kind: HandleArg, Type: op.Uint64, Index: s.source.group.id}))
 	}
 	gen.kernel.Steps = append(gen.kernel.Steps, out)
 }
@@ -181,7 +181,7 @@ func (gen *generator) passed(a Arg) codegen.Arg {
 	return codegen.Arg{Kind: codegen.ParamArg, Index: gen.param(a), Type: a.Type}
 }
 
-func (gen *generator) scalar(s *step, i int) codegen.Arg {
+func (gen *generator) scalar(s *fragment, i int) codegen.Arg {
 	key := gen.scalarKey(s, i)
 	index, ok := gen.values[key]
 	if !ok {

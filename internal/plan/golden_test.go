@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 var update = flag.Bool("update", false, "write the golden plans")
@@ -19,19 +19,19 @@ var update = flag.Bool("update", false, "write the golden plans")
 // An example names its buffers, and compares its plan with testdata/NAME.plan.
 type example struct {
 	*testing.T
-	names    map[ir.BufferID]string
-	bindings ir.Bindings
+	names    map[op.BufferID]string
+	bindings op.Slots
 }
 
-func newExample(t *testing.T) *example { return &example{T: t, names: map[ir.BufferID]string{}} }
+func newExample(t *testing.T) *example { return &example{T: t, names: map[op.BufferID]string{}} }
 
-func (e *example) buffer(name string, t ir.Type, n int64) ir.Value {
-	id := ir.BufferID(len(e.names) + 1)
+func (e *example) buffer(name string, t op.Type, n int64) op.Value {
+	id := op.BufferID(len(e.names) + 1)
 	e.names[id] = name
 	return memory(id, t, n)
 }
 
-func (e *example) check(name string, opts Options, ops ...ir.Op) {
+func (e *example) check(name string, opts Options, ops ...op.Op) {
 	e.Helper()
 	p := Build(ops, &e.bindings, opts)
 	var out strings.Builder
@@ -86,7 +86,7 @@ func (e *example) arguments(n *Node) (names []string) {
 		case a.Kind == AddressArg:
 			name := e.names[a.Value.Buffer]
 			if a.Value.Buffer.IsTemp() {
-				name = fmt.Sprint("$", a.Value.Buffer-ir.TempBuffer(0))
+				name = fmt.Sprint("$", a.Value.Buffer-op.TempBuffer(0))
 			}
 			if a.Written {
 				name = "*" + name
@@ -121,10 +121,10 @@ func TestConjugateGradient(t *testing.T) {
 		converge = mustFor("converge", "double next, double& rr, int& going", "rr = next; going = next > 1e-20;")
 	)
 	e := newExample(t)
-	vector := func(name string) ir.Value { return e.buffer(name, ir.Float64, 1<<14) }
-	cell := func(name string) ir.Value { return e.buffer(name, ir.Float64, 1) }
+	vector := func(name string) op.Value { return e.buffer(name, op.Float64, 1<<14) }
+	cell := func(name string) op.Value { return e.buffer(name, op.Float64, 1) }
 	p, q, r, x, rr, pq, next := vector("p"), vector("q"), vector("r"), vector("x"), cell("rr"), cell("pq"), cell("next")
-	going := e.buffer("going", ir.Int32, 1)
+	going := e.buffer("going", op.Int32, 1)
 	solver := while(going, 1000,
 		each(stencil, p, q), each(dot, p, q, pq), each(advance, rr, pq, p, x), each(reduce, rr, pq, q, r),
 		each(dot, r, r, next), each(turn, next, rr, r, p), each(converge, next, rr, going))
@@ -135,9 +135,9 @@ func TestConjugateGradient(t *testing.T) {
 // A chain is cut only where a kernel would take too long to compile.
 func TestChain(t *testing.T) {
 	e := newExample(t)
-	x, y := e.buffer("x", ir.Int32, 1024), e.buffer("y", ir.Int32, 1024)
-	e.bindings.Values = []ir.Value{number(2)}
-	chain := slices.Repeat([]ir.Op{each(axpy, ir.Value{Slot: 1}, x, y)}, 1000)
+	x, y := e.buffer("x", op.Int32, 1024), e.buffer("y", op.Int32, 1024)
+	e.bindings.Values = []op.Value{number(2)}
+	chain := slices.Repeat([]op.Op{each(axpy, op.Value{Slot: 1}, x, y)}, 1000)
 	e.check("chain_gpu", gpu, chain...)
 	e.check("chain_cpu", processor, chain...)
 }
@@ -147,8 +147,8 @@ func TestChain(t *testing.T) {
 func TestTemporaries(t *testing.T) {
 	const n = 1 << 20
 	e := newExample(t)
-	x, y := e.buffer("x", ir.Int32, n), e.buffer("y", ir.Int32, n)
-	temp := func(k int) ir.Value { return memory(ir.TempBuffer(k), ir.Int32, n) }
+	x, y := e.buffer("x", op.Int32, n), e.buffer("y", op.Int32, n)
+	temp := func(k int) op.Value { return memory(op.TempBuffer(k), op.Int32, n) }
 	e.check("temporary_in_register", gpu, each(square, x, temp(0)), each(axpy, number(2), temp(0), y))
 	e.check("temporaries_shared", gpu,
 		each(square, x, temp(0)), each(mirror, temp(0), y),
@@ -159,8 +159,8 @@ func TestTemporaries(t *testing.T) {
 // Independent kernels run side by side, but on no more than 16 lanes.
 func TestLanes(t *testing.T) {
 	e := newExample(t)
-	x, y := e.buffer("x", ir.Int32, 20), e.buffer("y", ir.Int32, 20)
-	var ops []ir.Op
+	x, y := e.buffer("x", op.Int32, 20), e.buffer("y", op.Int32, 20)
+	var ops []op.Op
 	for k := range y.Count() {
 		ops = append(ops, launch(x, slice(y, k, 1)))
 	}
@@ -170,16 +170,16 @@ func TestLanes(t *testing.T) {
 // A new value of a variable that six kernels use patches one node.
 func TestHoisting(t *testing.T) {
 	e := newExample(t)
-	x, y := e.buffer("x", ir.Int32, 1024), e.buffer("y", ir.Int32, 1024)
-	e.bindings.Values = []ir.Value{number(2)}
-	round := []ir.Op{each(axpy, ir.Value{Slot: 1}, x, y), launch(y, x)}
+	x, y := e.buffer("x", op.Int32, 1024), e.buffer("y", op.Int32, 1024)
+	e.bindings.Values = []op.Value{number(2)}
+	round := []op.Op{each(axpy, op.Value{Slot: 1}, x, y), launch(y, x)}
 	e.check("hoisting", gpu, slices.Repeat(round, minHoistedUsers)...)
 }
 
 // A body holds many rounds, which fuse. The rounds that are left over follow it.
 func TestRepeat(t *testing.T) {
 	e := newExample(t)
-	x, y := e.buffer("x", ir.Int32, 1024), e.buffer("y", ir.Int32, 1024)
+	x, y := e.buffer("x", op.Int32, 1024), e.buffer("y", op.Int32, 1024)
 	loop := repeat(1_000_003, each(axpy, number(2), x, y))
 	e.check("repeat_gpu", gpu, loop)
 	e.check("repeat_cpu", processor, loop)
@@ -188,6 +188,6 @@ func TestRepeat(t *testing.T) {
 // The kernel that ends the sum also makes the choice.
 func TestIf(t *testing.T) {
 	e := newExample(t)
-	x, y, cond := e.buffer("x", ir.Int32, 1024), e.buffer("y", ir.Int32, 1024), e.buffer("cond", ir.Int32, 1)
-	e.check("if", gpu, each(total, x, cond), branch(cond, []ir.Op{each(square, x, y)}, []ir.Op{each(mirror, x, y)}))
+	x, y, cond := e.buffer("x", op.Int32, 1024), e.buffer("y", op.Int32, 1024), e.buffer("cond", op.Int32, 1)
+	e.check("if", gpu, each(total, x, cond), branch(cond, []op.Op{each(square, x, y)}, []op.Op{each(mirror, x, y)}))
 }

@@ -3,26 +3,26 @@ package plan
 import (
 	"encoding/binary"
 
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Keys tells which bindings of one graph can share a plan.
 type Keys struct {
 	// constant holds the buffers that the graph's ops name themselves.
-	constant map[ir.BufferID]bool
+	constant map[op.BufferID]bool
 }
 
 // NewKeys returns the Keys of a graph. compiled is as in Options.
-func NewKeys(ops []ir.Op, compiled func(*ir.Kernel) *Compiled) Keys {
-	k := Keys{map[ir.BufferID]bool{}}
-	_ = ir.Walk(ops, func(op *ir.Op) error {
-		for _, values := range [][]ir.Value{op.Args, op.Uses} {
+func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
+	k := Keys{map[op.BufferID]bool{}}
+	_ = op.Walk(ops, func(o *op.Op) error {
+		for _, values := range [][]op.Value{o.Args, o.Uses} {
 			for i := range values {
 				k.constant[values[i].Buffer] = true
 			}
 		}
-		if op.Kind == ir.LaunchOp {
-			for _, g := range compiled(op.Kernel).Signature.Globals {
+		if o.Kind == op.LaunchOp {
+			for _, g := range compiled(o.Kernel).Signature.Globals {
 				k.constant[g.Buffer] = true
 			}
 		}
@@ -33,14 +33,14 @@ func NewKeys(ops []ir.Op, compiled func(*ir.Kernel) *Compiled) Keys {
 
 // Key is equal for bindings that differ only in the values of scalars and in
 // where memory lies, as long as it overlaps in the same way.
-func (k Keys) Key(b *ir.Bindings) string {
+func (k Keys) Key(b *op.Slots) string {
 	if b == nil {
 		return ""
 	}
 	type sharing struct{ first, users int }
-	shared := map[ir.BufferID]sharing{}
+	shared := map[op.BufferID]sharing{}
 	for i := range b.Values {
-		if v := &b.Values[i]; v.Kind == ir.MemoryValue {
+		if v := &b.Values[i]; v.Kind == op.MemoryValue {
 			s, ok := shared[v.Buffer]
 			if !ok {
 				s.first = i
@@ -59,7 +59,7 @@ func (k Keys) Key(b *ir.Bindings) string {
 		v := &b.Values[i]
 		add(int64(v.Kind), int64(v.Type.Class), int64(v.Type.Size), v.Len)
 		switch s := shared[v.Buffer]; {
-		case v.Kind != ir.MemoryValue:
+		case v.Kind != op.MemoryValue:
 		case k.constant[v.Buffer] || v.Buffer.IsTemp():
 			add(0, int64(v.Buffer), v.Off)
 		case s.users > 1:
@@ -68,14 +68,14 @@ func (k Keys) Key(b *ir.Bindings) string {
 			add(2)
 		}
 	}
-	for _, s := range b.Shapes {
+	for _, s := range b.Domains {
 		add(int64(s.Extent), s.Size.X, s.Size.Y, s.Size.Z, s.Threads.X, s.Threads.Y, s.Threads.Z, s.SharedBytes)
 	}
 	return string(key)
 }
 
 // SameButScalars is a quick proof that two bindings have one Key.
-func SameButScalars(a, b *ir.Bindings) bool {
+func SameButScalars(a, b *op.Slots) bool {
 	if a == b || a == nil || b == nil {
 		return a == b
 	}
@@ -84,8 +84,8 @@ func SameButScalars(a, b *ir.Bindings) bool {
 			return false
 		}
 	}
-	for i := range a.Shapes {
-		if a.Shapes[i] != b.Shapes[i] {
+	for i := range a.Domains {
+		if a.Domains[i] != b.Domains[i] {
 			return false
 		}
 	}

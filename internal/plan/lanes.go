@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/hazard"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // A device runs a graph of unbounded width no faster than a chain.
@@ -18,7 +18,7 @@ type clock [maxLanes]int32
 // clock says exactly which edges are implied by others and can be left out.
 func (p *planner) link(nodes []Node) {
 	lanes := 1
-	if p.has(ir.PassLanes) {
+	if p.has(op.PassLanes) {
 		lanes = maxLanes
 	}
 	ts := trackers[*Node]{}
@@ -30,7 +30,7 @@ func (p *planner) link(nodes []Node) {
 		n := &nodes[i]
 		indices[n], deps = i, deps[:0]
 		ts.add(n.touches, func(*place) *Node { return n }, func(t *touch, c hazard.Conflict[*Node]) {
-			deps = append(deps, Dep{indices[c.User], c.Reason(t.load), ir.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
+			deps = append(deps, Dep{indices[c.User], c.Reason(t.load), op.Range{Buffer: t.Buffer, Off: c.Lo, Len: c.Hi - c.Lo}})
 		})
 
 		var known clock
@@ -51,7 +51,7 @@ func (p *planner) link(nodes []Node) {
 			}
 		}
 		clocks[i][n.lane] = int32(i + 1)
-		n.Early = p.has(ir.PassEarly) && len(n.Deps) == 1 && p.early(n) && p.early(&nodes[n.Deps[0].Index])
+		n.Early = p.has(op.PassEarly) && len(n.Deps) == 1 && p.early(n) && p.early(&nodes[n.Deps[0].Index])
 	}
 }
 

@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 var (
@@ -50,65 +50,65 @@ func fixed(p *int64) operand { return func(int64) *int64 { return p } }
 // A machine runs ops one by one, or plans as package codegen defines their kernels.
 // Each element of its memory is an int64, whatever its type.
 type machine struct {
-	*ir.Bindings
+	*op.Slots
 	// planned makes scratch memory start as rubbish, and signalled makes loops and
 	// branches follow signals.
 	planned, signalled bool
-	memory             map[ir.Range]*int64
+	memory             map[op.Range]*int64
 	signals            map[int]int64
 }
 
-func (m *machine) at(v *ir.Value, k int64) *int64 {
-	if v = m.Value(v); v.Kind == ir.NumberValue {
+func (m *machine) at(v *op.Value, k int64) *int64 {
+	if v = m.Value(v); v.Kind == op.NumberValue {
 		return new(int64(v.Bits))
 	}
-	key := ir.Range{Buffer: v.Buffer, Off: v.Off + k*int64(v.Type.Size)}
+	key := op.Range{Buffer: v.Buffer, Off: v.Off + k*int64(v.Type.Size)}
 	if m.memory[key] == nil {
 		m.memory[key] = new((int64(key.Buffer%99)*31 + key.Off + 1) * truth(m.planned || !key.Buffer.IsTemp()))
 	}
 	return m.memory[key]
 }
 
-func (m *machine) opaque(src, dst *ir.Value) {
+func (m *machine) opaque(src, dst *op.Value) {
 	*m.at(dst, m.Value(dst).Count()-1) += 3 * *m.at(src, 0)
 }
 
-func (m *machine) runOps(ops []ir.Op) {
+func (m *machine) runOps(ops []op.Op) {
 	for j := range ops {
-		switch op := &ops[j]; op.Kind {
-		case ir.ForOp:
-			m.runFor(op)
-		case ir.FillOp, ir.CopyOp:
-			values := make([]int64, op.Points(m.Bindings).Count())
+		switch o := &ops[j]; o.Kind {
+		case op.ForOp:
+			m.runFor(o)
+		case op.FillOp, op.CopyOp:
+			values := make([]int64, o.Points(m.Slots).Count())
 			for i := range values {
-				values[i] = *m.at(&op.Args[1], int64(i))
+				values[i] = *m.at(&o.Args[1], int64(i))
 			}
 			for i, value := range values {
-				*m.at(&op.Args[0], int64(i)) = value
+				*m.at(&o.Args[0], int64(i)) = value
 			}
-		case ir.LaunchOp:
-			m.opaque(&op.Args[0], &op.Args[1])
-		case ir.IfOp:
-			m.runOps([][]ir.Op{op.Else, op.Body}[truth(*m.at(&op.Args[0], 0) != 0)])
+		case op.LaunchOp:
+			m.opaque(&o.Args[0], &o.Args[1])
+		case op.IfOp:
+			m.runOps([][]op.Op{o.Else, o.Body}[truth(*m.at(&o.Args[0], 0) != 0)])
 		default:
-			for left := m.Shape(&op.Shape).Size.X; left > 0 && (op.Kind == ir.RepeatOp || *m.at(&op.Args[0], 0) != 0); left-- {
-				m.runOps(op.Body)
+			for left := m.Domain(&o.Domain).Size.X; left > 0 && (o.Kind == op.RepeatOp || *m.at(&o.Args[0], 0) != 0); left-- {
+				m.runOps(o.Body)
 			}
 		}
 	}
 }
 
-func (m *machine) runFor(op *ir.Op) {
+func (m *machine) runFor(o *op.Op) {
 	var i int64
-	operands := make([]operand, len(op.Args))
-	for j, p := range op.For.Params {
-		operands[j] = func(k int64) *int64 { return m.at(&op.Args[j], k+i*truth(p.Kind == ir.ElementParam)) }
+	operands := make([]operand, len(o.Args))
+	for j, p := range o.For.Params {
+		operands[j] = func(k int64) *int64 { return m.at(&o.Args[j], k+i*truth(p.Kind == op.ElementParam)) }
 		if p.Kind.Reduces() {
 			*operands[j](0) = 0
 		}
 	}
-	for n := op.Points(m.Bindings).Count(); i < n; i++ {
-		bodies[op.For.Name](i, n, operands)
+	for n := o.Points(m.Slots).Count(); i < n; i++ {
+		bodies[o.For.Name](i, n, operands)
 	}
 }
 
@@ -195,7 +195,7 @@ func (m *machine) runStep(n *Node, s *codegen.Step, cells, arrays []int64) []fun
 }
 
 func (m *machine) runElements(n *Node, arrays []int64, calls []func(i, n int64)) {
-	count := n.Op.Points(m.Bindings).Count()
+	count := n.Op.Points(m.Slots).Count()
 	for i := range count {
 		for j, a := range n.Kernel.Arrays {
 			if arrays[j] = 0; a.Load {

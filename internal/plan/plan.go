@@ -14,13 +14,13 @@
 package plan
 
 import (
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Options is what a plan depends on besides the graph and its values.
 type Options struct {
-	Passes ir.Passes
+	Passes op.Passes
 	Target codegen.Target
 	// MaxParamBytes limits one kernel's arguments.
 	MaxParamBytes int
@@ -29,18 +29,18 @@ type Options struct {
 	// Checked adds bounds checks to For kernels. It is for a plan of one step.
 	Checked bool
 	// Compiled describes the kernel of each LaunchOp.
-	Compiled func(*ir.Kernel) *Compiled
+	Compiled func(*op.Kernel) *Compiled
 	// First holds the values of the graph's first launch, if this is a later one.
 	// A step that had several points then is not taken for a one-element step now,
 	// so that a size that passes through 1 does not change the plan's shape.
-	First *ir.Bindings
+	First *op.Slots
 	// AnySize says that the plan is for all sizes, so no step has just one element.
 	AnySize bool
 }
 
 // Compiled is a kernel of a user's program.
 type Compiled struct {
-	Signature *ir.Signature
+	Signature *op.Signature
 	// Mirrors lists the variables that the kernel's module has its own copy of.
 	Mirrors []Mirror
 }
@@ -48,7 +48,7 @@ type Compiled struct {
 // Mirror is a module's own copy of a variable of its program. It is filled from
 // Home before each launch and, unless it is Const, copied back afterwards.
 type Mirror struct {
-	Home, Own ir.Range
+	Home, Own op.Range
 	Const     bool
 }
 
@@ -59,11 +59,11 @@ type Plan struct {
 	// Count is the number of nodes, those in bodies included.
 	Count int
 	// ScratchBytes is the memory that a launch needs for itself, and Scratch the
-	// offset in it of each ir.TempBuffer that an Arg may name.
+	// offset in it of each op.TempBuffer that an Arg may name.
 	ScratchBytes int64
 	Scratch      []int64
 	// Report is where a Checked kernel reports.
-	Report *ir.Value
+	Report *op.Value
 
 	notes []string
 }
@@ -91,11 +91,11 @@ type Node struct {
 
 	Kernel *codegen.Kernel
 	// Op gives a GeneratedNode its size. It is nil if that has no element step.
-	Op   *ir.Op
+	Op   *op.Op
 	Args []Arg
 
 	Body      []Node
-	Condition *ir.Value
+	Condition *op.Value
 	// Counted says that a WhileNode runs Rounds times, whatever else is true.
 	Counted bool
 	Rounds  int64
@@ -110,7 +110,7 @@ type Dep struct {
 	Index int
 
 	reason string
-	cause  ir.Range
+	cause  op.Range
 }
 
 // ArgKind says where an Arg comes from.
@@ -131,16 +131,16 @@ const (
 type Arg struct {
 	Kind    ArgKind
 	Written bool
-	Type    ir.Type
+	Type    op.Type
 	Index   int
 	// Value may have a slot. A temporary never has.
-	Value *ir.Value
+	Value *op.Value
 }
 
 // planner is the state of one call of Build.
 type planner struct {
 	Options
-	bindings *ir.Bindings
+	bindings *op.Slots
 	plan     Plan
 	scratch  scratch
 	// rounds numbers the guarded rounds of loops, and order the groups.
@@ -148,7 +148,7 @@ type planner struct {
 }
 
 // Build plans ops that have passed ir's Check with these bindings.
-func Build(ops []ir.Op, b *ir.Bindings, opts Options) *Plan {
+func Build(ops []op.Op, b *op.Slots, opts Options) *Plan {
 	p := &planner{Options: opts, bindings: b}
 	groups := p.fuse(p.expandGraph(ops))
 	groups = p.hoist(groups)
@@ -160,7 +160,7 @@ func Build(ops []ir.Op, b *ir.Bindings, opts Options) *Plan {
 	return &plan
 }
 
-func (p *planner) has(pass ir.Passes) bool { return p.Passes&pass != 0 }
+func (p *planner) has(pass op.Passes) bool { return p.Passes&pass != 0 }
 
 // Walk calls visit for every node, parents before their bodies.
 func Walk(nodes []Node, visit func(*Node)) {

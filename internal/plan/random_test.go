@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 var seeds = flag.Uint64("seeds", 500, "the number of random graphs")
@@ -16,7 +16,7 @@ var seeds = flag.Uint64("seeds", 500, "the number of random graphs")
 // A maker makes random graphs on a few small buffers, so that they often overlap.
 type maker struct {
 	*rand.Rand
-	bindings ir.Bindings
+	bindings op.Slots
 }
 
 const (
@@ -24,36 +24,36 @@ const (
 	scalarSlots           = 2
 )
 
-func (m *maker) memory(n int64) ir.Value {
+func (m *maker) memory(n int64) op.Value {
 	if m.IntN(5) == 0 {
-		return memory(ir.TempBuffer(int(n)*2+m.IntN(2)), ir.Int32, n)
+		return memory(op.TempBuffer(int(n)*2+m.IntN(2)), op.Int32, n)
 	}
-	id := ir.BufferID(1 + m.IntN(buffers))
+	id := op.BufferID(1 + m.IntN(buffers))
 	if n == 1 && m.IntN(4) > 0 {
-		return slice(memory(buffers+1, ir.Int32, bufferLength), m.Int64N(bufferLength), 1)
+		return slice(memory(buffers+1, op.Int32, bufferLength), m.Int64N(bufferLength), 1)
 	}
-	v := slice(memory(id, ir.Int32, bufferLength), []int64{0, 0, 0, 1, 4}[m.IntN(5)], n)
+	v := slice(memory(id, op.Int32, bufferLength), []int64{0, 0, 0, 1, 4}[m.IntN(5)], n)
 	if m.IntN(8) == 0 {
 		m.bindings.Values = append(m.bindings.Values, v)
-		return ir.Value{Slot: int32(len(m.bindings.Values))}
+		return op.Value{Slot: int32(len(m.bindings.Values))}
 	}
 	return v
 }
 
-func (m *maker) scalar() ir.Value {
-	return []ir.Value{number(m.Int32N(9)), {Slot: 1 + m.Int32N(scalarSlots)}, m.memory(1)}[m.IntN(3)]
+func (m *maker) scalar() op.Value {
+	return []op.Value{number(m.Int32N(9)), {Slot: 1 + m.Int32N(scalarSlots)}, m.memory(1)}[m.IntN(3)]
 }
 
-func (m *maker) ops(count, depth int) (ops []ir.Op) {
+func (m *maker) ops(count, depth int) (ops []op.Op) {
 	for len(ops) < count {
-		if op := m.op(depth); op.Check(&m.bindings, opaqueSignature(nil).Signature) == nil {
-			ops = append(ops, op)
+		if o := m.op(depth); o.Check(&m.bindings, opaqueSignature(nil).Signature) == nil {
+			ops = append(ops, o)
 		}
 	}
 	return ops
 }
 
-func (m *maker) op(depth int) ir.Op {
+func (m *maker) op(depth int) op.Op {
 	n := []int64{1, 1, 1, 4, 4, 4, 4, 3}[m.IntN(8)]
 	x, y := m.memory(n), m.memory(n)
 	switch m.IntN(12 + 3*min(depth, 1)) {
@@ -68,9 +68,9 @@ func (m *maker) op(depth int) ir.Op {
 	case 7:
 		return each(often, m.scalar(), y)
 	case 8:
-		return ir.Op{Kind: ir.FillOp, Args: []ir.Value{y, m.scalar()}}
+		return op.Op{Kind: op.FillOp, Args: []op.Value{y, m.scalar()}}
 	case 9:
-		return ir.Op{Kind: ir.CopyOp, Args: []ir.Value{y, x}}
+		return op.Op{Kind: op.CopyOp, Args: []op.Value{y, x}}
 	case 10:
 		return each(poke, x, y)
 	case 11:
@@ -83,8 +83,8 @@ func (m *maker) op(depth int) ir.Op {
 	default:
 		loop := repeat([]int64{0, 1, 2, 3, 5, 37}[m.IntN(6)], m.ops(m.IntN(5), depth-1)...)
 		if m.IntN(3) == 0 {
-			m.bindings.Shapes = append(m.bindings.Shapes, loop.Shape)
-			loop.Shape = ir.Shape{Slot: int32(len(m.bindings.Shapes))}
+			m.bindings.Domains = append(m.bindings.Domains, loop.Domain)
+			loop.Domain = op.Domain{Slot: int32(len(m.bindings.Domains))}
 		}
 		return loop
 	}
@@ -92,11 +92,11 @@ func (m *maker) op(depth int) ir.Op {
 
 func TestRandomPlans(t *testing.T) {
 	for seed := range *seeds {
-		m := maker{Rand: rand.New(rand.NewPCG(seed, 0)), bindings: ir.Bindings{Values: []ir.Value{number(3), number(5)}}}
+		m := maker{Rand: rand.New(rand.NewPCG(seed, 0)), bindings: op.Slots{Values: []op.Value{number(3), number(5)}}}
 		ops, opts := m.ops(1+m.IntN(30), 2), []Options{gpu, gpu, gpu, processor}[seed%4]
 		opts.Conditionals = opts.Conditionals && m.IntN(4) > 0
 		if m.IntN(3) == 0 {
-			opts.Passes &= ir.Passes(m.Uint32())
+			opts.Passes &= op.Passes(m.Uint32())
 		}
 		p := Build(ops, &m.bindings, opts)
 		if err := checkOrder(p.Nodes, &m.bindings); err != nil {
@@ -108,14 +108,14 @@ func TestRandomPlans(t *testing.T) {
 	}
 }
 
-func checkResult(ops []ir.Op, p *Plan, b *ir.Bindings, opts Options) error {
-	serial := machine{Bindings: b, memory: map[ir.Range]*int64{}}
-	planned := machine{Bindings: b, planned: true, signalled: opts.Conditionals, memory: map[ir.Range]*int64{}, signals: map[int]int64{}}
+func checkResult(ops []op.Op, p *Plan, b *op.Slots, opts Options) error {
+	serial := machine{Slots: b, memory: map[op.Range]*int64{}}
+	planned := machine{Slots: b, planned: true, signalled: opts.Conditionals, memory: map[op.Range]*int64{}, signals: map[int]int64{}}
 	serial.runOps(ops)
 	planned.runNodes(p.Nodes)
 	for _, m := range []machine{serial, planned} {
 		for r := range m.memory {
-			v := ir.Value{Kind: ir.MemoryValue, Range: r}
+			v := op.Value{Kind: op.MemoryValue, Range: r}
 			if got, want := *planned.at(&v, 0), *serial.at(&v, 0); got != want && !r.Buffer.IsTemp() {
 				return fmt.Errorf("byte %d of buffer %d has %d, want %d", r.Off, r.Buffer, got, want)
 			}
@@ -125,7 +125,7 @@ func checkResult(ops []ir.Op, p *Plan, b *ir.Bindings, opts Options) error {
 }
 
 type access struct {
-	ir.Range
+	op.Range
 	write bool
 }
 
@@ -133,8 +133,8 @@ func (a access) conflicts(o access) bool { return (a.write || o.write) && a.Over
 
 // accesses reads what a node touches from its arguments alone. The condition of a
 // loop or a branch counts as one more buffer.
-func accesses(n *Node, b *ir.Bindings) (list []access) {
-	handle := func(id int) ir.Range { return ir.Range{Buffer: ir.BufferID(100 + id), Len: 1} }
+func accesses(n *Node, b *op.Slots) (list []access) {
+	handle := func(id int) op.Range { return op.Range{Buffer: op.BufferID(100 + id), Len: 1} }
 	if n.Condition != nil {
 		list = append(list, access{n.Condition.Range, false}, access{handle(n.ID), false})
 	}
@@ -158,7 +158,7 @@ func accesses(n *Node, b *ir.Bindings) (list []access) {
 
 // checkOrder checks that a path of edges joins any two nodes that conflict, and that
 // a kernel of several blocks stores only to memory that it reaches in no other way.
-func checkOrder(nodes []Node, b *ir.Bindings) error {
+func checkOrder(nodes []Node, b *op.Slots) error {
 	follows, touched := make([][]bool, len(nodes)), make([][]access, len(nodes))
 	for j := range nodes {
 		n := &nodes[j]
@@ -192,10 +192,10 @@ func checkOrder(nodes []Node, b *ir.Bindings) error {
 // Kernels of several blocks leave the cells that they change in shadows, and no one
 // kernel may have room to take them all home.
 func TestArgumentsFit(t *testing.T) {
-	opts := Options{Passes: ir.AllPasses, Target: codegen.Target{Language: ir.OpenCL, GPU: true}, MaxParamBytes: 1024}
-	x, y, cells := memory(1, ir.Int32, 4), memory(2, ir.Int32, 4), memory(3, ir.Int32, 99)
+	opts := Options{Passes: op.AllPasses, Target: codegen.Target{Language: op.OpenCL, GPU: true}, MaxParamBytes: 1024}
+	x, y, cells := memory(1, op.Int32, 4), memory(2, op.Int32, 4), memory(3, op.Int32, 99)
 	for first := range int64(maxAway + 1) {
-		ops := []ir.Op{each(mirror, x, y)}
+		ops := []op.Op{each(mirror, x, y)}
 		for k := range first {
 			ops = append(ops, each(often, slice(cells, k, 1), slice(cells, k+1, 1)))
 		}
@@ -217,9 +217,9 @@ func TestArgumentsFit(t *testing.T) {
 }
 
 func TestLargeStructsAreZeroedWithNoArgumentOfTheirSize(t *testing.T) {
-	tile := ir.Type{Class: ir.Struct, Size: 8192}
-	op := ir.Op{Kind: ir.CopyOp, Args: []ir.Value{memory(1, tile, 2), memory(ir.TempBuffer(0), tile, 2)}}
-	zero := Build([]ir.Op{op}, nil, gpu).Nodes[0]
+	tile := op.Type{Class: op.Struct, Size: 8192}
+	o := op.Op{Kind: op.CopyOp, Args: []op.Value{memory(1, tile, 2), memory(op.TempBuffer(0), tile, 2)}}
+	zero := Build([]op.Op{o}, nil, gpu).Nodes[0]
 	tooLarge := slices.ContainsFunc(zero.Args, func(a Arg) bool { return int(a.Type.Size) > gpu.MaxParamBytes })
 	if bytes := zero.Op.Points(nil).Count() * int64(zero.Kernel.Arrays[0].Type.Size); tooLarge || bytes != 2*8192 {
 		t.Errorf("the first kernel zeroes %d bytes and takes %v", bytes, zero.Args)

@@ -3,15 +3,15 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 const (
 	// Sharing memory orders its users, which costs more than a small temporary does.
 	minSharedBytes = 64 << 10
 	// Reductions take turns with this many places for their partial results.
-	partialPlaces = ir.MaxReductions
+	partialPlaces = op.MaxReductions
 	// A launch is aligned as an allocation is, and no two places share a cache line.
 	scratchAlign = 256
 )
@@ -19,15 +19,15 @@ const (
 // scratch hands out the memory that a launch needs for itself. Memory is shared
 // before fusion, so the order that sharing needs follows from the usual hazards.
 type scratch struct {
-	// blocks is indexed by the number in an ir.TempBuffer.
+	// blocks is indexed by the number in an op.TempBuffer.
 	blocks []block
 	// temps maps the user's temporaries to their memory.
-	temps map[ir.BufferID]*ir.Value
-	free  []ir.BufferID
+	temps map[op.BufferID]*op.Value
+	free  []op.BufferID
 
-	partial    []*ir.Value
+	partial    []*op.Value
 	reductions int
-	stage      ir.BufferID
+	stage      op.BufferID
 }
 
 type block struct {
@@ -38,31 +38,31 @@ type block struct {
 	used bool
 }
 
-func (s *scratch) block(id ir.BufferID) *block { return &s.blocks[id-ir.TempBuffer(0)] }
+func (s *scratch) block(id op.BufferID) *block { return &s.blocks[id-op.TempBuffer(0)] }
 
-func (s *scratch) newBlock() ir.BufferID {
+func (s *scratch) newBlock() op.BufferID {
 	s.blocks = append(s.blocks, block{})
-	return ir.TempBuffer(len(s.blocks) - 1)
+	return op.TempBuffer(len(s.blocks) - 1)
 }
 
-func (s *scratch) in(id ir.BufferID, t ir.Type, bytes int64) *ir.Value {
+func (s *scratch) in(id op.BufferID, t op.Type, bytes int64) *op.Value {
 	b := s.block(id)
 	b.bytes = max(b.bytes, bytes)
-	return &ir.Value{Kind: ir.MemoryValue, Type: t, Range: ir.Range{Buffer: id, Len: bytes}}
+	return &op.Value{Kind: op.MemoryValue, Type: t, Range: op.Range{Buffer: id, Len: bytes}}
 }
 
-func (s *scratch) cell(t ir.Type) *ir.Value { return s.in(s.newBlock(), t, int64(t.Size)) }
+func (s *scratch) cell(t op.Type) *op.Value { return s.in(s.newBlock(), t, int64(t.Size)) }
 
-func (s *scratch) partials() *ir.Value {
+func (s *scratch) partials() *op.Value {
 	if len(s.partial) < partialPlaces {
-		s.partial = append(s.partial, s.in(s.newBlock(), ir.Uint8, codegen.PartialBytes))
+		s.partial = append(s.partial, s.in(s.newBlock(), op.Uint8, codegen.PartialBytes))
 	}
 	s.reductions++
 	return s.partial[(s.reductions-1)%partialPlaces]
 }
 
 // staging returns memory like v that is needed only from one step to the next.
-func (s *scratch) staging(v *ir.Value) *ir.Value {
+func (s *scratch) staging(v *op.Value) *op.Value {
 	if s.stage == 0 {
 		s.stage = s.newBlock()
 	}
@@ -70,10 +70,10 @@ func (s *scratch) staging(v *ir.Value) *ir.Value {
 }
 
 // acquire gives a temporary memory: with share, the free block nearest in size.
-func (s *scratch) acquire(temp *ir.Value, share bool) {
-	var id ir.BufferID
+func (s *scratch) acquire(temp *op.Value, share bool) {
+	var id op.BufferID
 	if share && temp.Len >= minSharedBytes && len(s.free) > 0 {
-		distance := func(id ir.BufferID) int64 { d := s.block(id).bytes - temp.Len; return max(d, -d) }
+		distance := func(id op.BufferID) int64 { d := s.block(id).bytes - temp.Len; return max(d, -d) }
 		best := 0
 		for i, id := range s.free {
 			if distance(id) < distance(s.free[best]) {
@@ -86,12 +86,12 @@ func (s *scratch) acquire(temp *ir.Value, share bool) {
 		id = s.newBlock()
 	}
 	if s.temps == nil {
-		s.temps = map[ir.BufferID]*ir.Value{}
+		s.temps = map[op.BufferID]*op.Value{}
 	}
 	s.temps[temp.Buffer] = s.in(id, temp.Type, temp.Len)
 }
 
-func (s *scratch) release(temp *ir.Value) {
+func (s *scratch) release(temp *op.Value) {
 	if temp.Len >= minSharedBytes {
 		s.free = append(s.free, s.temps[temp.Buffer].Buffer)
 	}
@@ -110,13 +110,13 @@ func (s *scratch) layout() (offsets []int64, bytes int64) {
 
 // lifetimes lists, by the index of an op, the temporaries that it is the first
 // and the last to use.
-func (p *planner) lifetimes(ops []ir.Op) (starts, ends map[int][]*ir.Value) {
-	starts, ends = map[int][]*ir.Value{}, map[int][]*ir.Value{}
-	var temps []*ir.Value
-	last := map[ir.BufferID]int{}
+func (p *planner) lifetimes(ops []op.Op) (starts, ends map[int][]*op.Value) {
+	starts, ends = map[int][]*op.Value{}, map[int][]*op.Value{}
+	var temps []*op.Value
+	last := map[op.BufferID]int{}
 	for i := range ops {
-		_ = ir.Walk(ops[i:i+1], func(op *ir.Op) error {
-			for _, values := range [][]ir.Value{op.Args, op.Uses} {
+		_ = op.Walk(ops[i:i+1], func(o *op.Op) error {
+			for _, values := range [][]op.Value{o.Args, o.Uses} {
 				for j := range values {
 					v := p.bindings.Value(&values[j])
 					if !v.Buffer.IsTemp() {
@@ -138,13 +138,13 @@ func (p *planner) lifetimes(ops []ir.Op) (starts, ends map[int][]*ir.Value) {
 }
 
 // overwrites reports whether op sets all of a temporary without reading it.
-func (p *planner) overwrites(op *ir.Op, temp ir.BufferID) bool {
-	if op.Kind != ir.ForOp && op.Kind != ir.FillOp && op.Kind != ir.CopyOp || len(op.Uses) > 0 {
+func (p *planner) overwrites(o *op.Op, temp op.BufferID) bool {
+	if o.Kind != op.ForOp && o.Kind != op.FillOp && o.Kind != op.CopyOp || len(o.Uses) > 0 {
 		return false
 	}
-	for i := range op.Args {
-		reads := op.ArgAccess(i, nil) != ir.Write && (op.For == nil || !op.For.Params[i].Overwritten)
-		if reads && p.bindings.Value(&op.Args[i]).Buffer == temp {
+	for i := range o.Args {
+		reads := o.ArgAccess(i, nil) != op.Write && (o.For == nil || !o.For.Params[i].Overwritten)
+		if reads && p.bindings.Value(&o.Args[i]).Buffer == temp {
 			return false
 		}
 	}
@@ -176,7 +176,7 @@ func (p *planner) findLoads(groups []*group, loop int) {
 
 // dead reports whether nothing can read what g would store to an array.
 func (p *planner) dead(g *group, t *touch) bool {
-	if !t.Buffer.IsTemp() || !p.has(ir.PassScratch) {
+	if !t.Buffer.IsTemp() || !p.has(op.PassScratch) {
 		return false
 	}
 	lastLoad := p.scratch.block(t.Buffer).lastLoad

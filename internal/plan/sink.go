@@ -3,13 +3,13 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
 )
 
 // sink moves each element step to a later group if fewer bytes then cross the
 // memory bus. In conjugate gradient it moves x += a*p to the update of p, which
 // reads p anyway.
-func (p *planner) sink(groups []*group, steps []*step) []*group {
+func (p *planner) sink(groups []*group, steps []*fragment) []*group {
 	for _, s := range steps {
 		s.latest = len(groups) - 1
 	}
@@ -28,7 +28,7 @@ func (p *planner) sink(groups []*group, steps []*step) []*group {
 	return slices.DeleteFunc(groups, func(g *group) bool { return len(g.steps) == 0 })
 }
 
-func (p *planner) sinkStep(s *step, later []*group) {
+func (p *planner) sinkStep(s *fragment, later []*group) {
 	if len(later) == 0 {
 		return
 	}
@@ -44,12 +44,12 @@ func (p *planner) sinkStep(s *step, later []*group) {
 		from.count(s, 1)
 		return
 	}
-	from.steps = slices.DeleteFunc(from.steps, func(other *step) bool { return other == s })
+	from.steps = slices.DeleteFunc(from.steps, func(other *fragment) bool { return other == s })
 	p.join(best, s)
 }
 
 // traffic is the bytes that g would load and store for s alone.
-func (g *group) traffic(s *step) (bytes int64) {
+func (g *group) traffic(s *fragment) (bytes int64) {
 	for i := range s.touches {
 		t := &s.touches[i]
 		if t.reach != byElement {

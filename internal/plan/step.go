@@ -3,32 +3,32 @@ package plan
 import (
 	"slices"
 
-	"github.com/kernflow/kernflow/internal/codegen"
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
 	"github.com/kernflow/kernflow/internal/hazard"
-	"github.com/kernflow/kernflow/internal/ir"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
-// A step is the unit of fusion: a piece of a generated kernel, or a whole node.
-type step struct {
+// A fragment is the unit of fusion: a piece of a generated kernel, or a whole node.
+type fragment struct {
 	// Exactly one of kind and node is set.
 	kind codegen.StepKind
 	node NodeKind
 
-	op *ir.Op
+	op *op.Op
 	// hidden marks the planner's own bookkeeping, which Explain leaves out.
 	hidden  bool
-	kernel  *ir.ForKernel
-	args    []*ir.Value
+	kernel  *op.ForKernel
+	args    []*op.Value
 	touches []touch
-	size    ir.Dim
+	size    op.Dim
 	guard   guard
 
 	// source is the step that a FinishStep ends, or the node that a SignalStep
 	// signals; reduction is the parameter that a FinishStep ends.
-	source    *step
+	source    *fragment
 	reduction int
 
-	body    []*step
+	body    []*fragment
 	counted bool
 	rounds  int64
 
@@ -44,13 +44,13 @@ type step struct {
 // A guard makes steps do nothing unless flag is set. round tells the flag's
 // successive values apart. The zero guard is always open.
 type guard struct {
-	flag  *ir.Value
+	flag  *op.Value
 	round int
 }
 
 // A dependence that is not hard can be kept inside one kernel, in a register.
 type dependence struct {
-	on   *step
+	on   *fragment
 	hard bool
 }
 
@@ -66,14 +66,14 @@ const (
 // A touch is one use of memory by a step or a node.
 type touch struct {
 	place
-	value *ir.Value
+	value *op.Value
 	// load says that the old content matters.
 	load, write bool
 }
 
 // Two touches of one place can share a register.
 type place struct {
-	ir.Range
+	op.Range
 	reach reach
 	ctype string
 }
@@ -86,12 +86,12 @@ func (p *place) overlaps(o *place) bool {
 	return p.Buffer == o.Buffer && max(p.Off, o.Off) < min(p.end(), o.end())
 }
 
-func (p *planner) touch(v *ir.Value, access ir.Access, reach reach, ctype string) touch {
-	return touch{place{p.bindings.Value(v).Range, reach, ctype}, v, access&ir.Read != 0, access&ir.Write != 0}
+func (p *planner) touch(v *op.Value, access op.Access, reach reach, ctype string) touch {
+	return touch{place{p.bindings.Value(v).Range, reach, ctype}, v, access&op.Read != 0, access&op.Write != 0}
 }
 
 // trackers finds the conflicts in a sequence of touches.
-type trackers[T comparable] map[ir.BufferID]*tracker[T]
+type trackers[T comparable] map[op.BufferID]*tracker[T]
 
 type tracker[T comparable] struct {
 	hazard.Tracker[T]
@@ -121,7 +121,7 @@ func (ts trackers[T]) add(touches []touch, user func(*place) T, visit func(*touc
 		t := &touches[i]
 		tr := ts.of(t)
 		if tr.credit < 0 && i < own {
-			whole := place{Range: ir.Range{Buffer: t.Buffer, Len: tr.end}}
+			whole := place{Range: op.Range{Buffer: t.Buffer, Len: tr.end}}
 			touches, tr.credit = append(slices.Clip(touches), touch{whole, t.value, t.load, true}), 0
 		}
 		tr.end, tr.credit = max(tr.end, t.end()), tr.credit+conflictsPerTouch
@@ -138,9 +138,9 @@ func (ts trackers[T]) add(touches []touch, user func(*place) T, visit func(*touc
 }
 
 // findDependences fills in index and after for a list of steps.
-func findDependences(steps []*step) {
+func findDependences(steps []*fragment) {
 	type user struct {
-		step  *step
+		step  *fragment
 		place *place
 	}
 	ts := trackers[user]{}

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	kf "github.com/kernflow/kernflow"
-	"github.com/kernflow/kernflow/internal/link"
+	"github.com/kernflow/kernflow/internal/child"
 	"github.com/kernflow/kernflow/remote"
 )
 
@@ -131,7 +131,7 @@ func command(ctx context.Context, config Config, socket string) *exec.Cmd {
 	})
 	cmd.Env = slices.Concat(inherited, config.Env, []string{Variable + "=" + socket})
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = config.Output, config.Output, time.Second
-	link.Detach(cmd)
+	child.Detach(cmd)
 	return cmd
 }
 

@@ -1,0 +1,121 @@
+package cuda
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/kernflow/kernflow/internal/backend/driver"
+)
+
+type graph struct {
+	device *device
+	stream uintptr
+	// template outlives instantiation, as patches name its nodes.
+	template, exec uintptr
+	// nodes is indexed by Node.ID.
+	nodes []node
+
+	// The rest is what driver calls point to. Here it is on the heap already.
+	kernel    kernelNodeParams
+	arguments argumentList
+	params    []byte
+}
+
+type node struct {
+	handle uintptr
+	// condition is the handle of a WhileNode's or IfNode's condition.
+	condition uint64
+	signals   []driver.Signal
+	// early marks both ends of an early edge.
+	early    bool
+	disabled bool
+}
+
+// skipped reports whether l, as n's launch, is left out by disabling n.
+func (n *node) skipped(l *driver.Launch) bool { return isEmpty(l) && !n.early }
+
+func isEmpty(l *driver.Launch) bool { return l.Blocks[0] == 0 || l.Blocks[1] == 0 || l.Blocks[2] == 0 }
+
+// describe returns the address of the driver's form of l, as n's launch. It holds
+// until the next call.
+func (g *graph) describe(n *node, l *driver.Launch) (uintptr, error) {
+	f, params := l.Function.(*function), l.Params
+	g.kernel = kernelNodeParams{blocks: l.Blocks, threads: l.Threads, sharedBytes: l.SharedBytes}
+	var err error
+	switch {
+	case isEmpty(l):
+		// The driver takes no node without threads, even one that never runs.
+		g.kernel = kernelNodeParams{blocks: [3]uint32{1, 1, 1}, threads: [3]uint32{1, 1, 1}}
+		params = noParams[:]
+		if n.early {
+			f, err = g.device.idle.get(g.device)
+		}
+	case len(n.signals) > 0:
+		g.params = append(g.params[:0], params...)
+		params = g.params
+		for _, s := range n.signals {
+			binary.NativeEndian.PutUint64(params[s.Offset:], g.nodes[s.Node].condition)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	g.kernel.function, g.kernel.arguments = f.handle, g.arguments.point(f, params)
+	return uintptr(unsafe.Pointer(&g.kernel)), f.allowShared(g.kernel.sharedBytes)
+}
+
+var noParams [maxParamBytes]byte
+
+func (g *graph) Patch(nodes []*driver.Node) error {
+	return g.device.do(func() error {
+		for _, n := range nodes {
+			if err := g.patch(&g.nodes[n.ID], &n.Launch); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (g *graph) patch(n *node, l *driver.Launch) error {
+	if n.skipped(l) {
+		return g.enable(n, false)
+	}
+	kernel, err := g.describe(n, l)
+	if err != nil {
+		return err
+	}
+	if err := checkLaunch(l, cu.execSetKernel.Fast(g.exec, n.handle, kernel)); err != nil {
+		return err
+	}
+	return g.enable(n, true)
+}
+
+func (g *graph) enable(n *node, on bool) error {
+	if n.disabled != on {
+		return nil
+	}
+	var flag uintptr
+	if on {
+		flag = 1
+	}
+	if err := check("switching a graph's kernel on or off", cu.execSetEnabled.Fast(g.exec, n.handle, flag)); err != nil {
+		return err
+	}
+	n.disabled = !on
+	return nil
+}
+
+func (g *graph) Launch() error {
+	return check("launching a graph", g.device.call(cu.graphLaunch, g.exec, g.stream))
+}
+
+func (g *graph) Close() {
+	if g.exec != 0 {
+		g.device.call(cu.execDestroy, g.exec)
+	}
+	if g.template != 0 {
+		g.device.call(cu.graphDestroy, g.template)
+	}
+	g.exec, g.template = 0, 0
+}

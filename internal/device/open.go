@@ -1,0 +1,94 @@
+// Package device is the executor for a device of this process. It holds what all
+// back ends share: the memory pool, loaded modules, plans, and graphs that are
+// patched from launch to launch.
+//
+// It imports the back ends and the packages below them.
+package device
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/backend/cpu"
+	"github.com/kernflow/kernflow/internal/backend/cuda"
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/backend/opencl"
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// Config is how a device is opened.
+type Config struct {
+	// CacheDir is as for cache.Open.
+	CacheDir string
+	// Shared, if set, stands behind that cache.
+	Shared SharedCache
+	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
+	Checks bool
+	// MaxBytes, if set, says how much the executor may hold of a device with so much
+	// memory: buffers, temporaries and pooled blocks together. Info then gives that.
+	MaxBytes func(deviceBytes int64) int64
+}
+
+// Backend is what one kind of device offers on this machine.
+type Backend struct {
+	// Name is "cuda", "opencl" or "cpu".
+	Name    string
+	Devices []op.DeviceInfo
+	// Err says why there is no device, and how to get one.
+	Err error
+}
+
+// names lists the back ends, best first.
+var names = []string{"cuda", "opencl", "cpu"}
+
+func backend(name string) driver.Backend {
+	return map[string]driver.Backend{"cuda": cuda.Backend, "opencl": opencl.Backend, "cpu": cpu.Backend}[name]
+}
+
+// Backends looks for devices of every kind.
+func Backends() []Backend {
+	var all []Backend
+	for _, name := range names {
+		devices, err := backend(name).Devices()
+		all = append(all, Backend{name, devices, err})
+	}
+	return all
+}
+
+// Open opens the device that spec names: "cuda", "opencl:1" and so on. The empty
+// spec means $KERNFLOW_DEVICE, or else the best device here.
+func Open(spec string, cfg Config) (*Executor, error) {
+	if spec == "" {
+		spec = os.Getenv("KERNFLOW_DEVICE")
+	}
+	if spec == "" {
+		var err error
+		if spec, err = best(); err != nil {
+			return nil, err
+		}
+	}
+	name, number, numbered := strings.Cut(spec, ":")
+	index, err := strconv.Atoi(number)
+	if !slices.Contains(names, name) || numbered && (err != nil || index < 0) {
+		return nil, fmt.Errorf(`%w: %q: want "cuda", "opencl" or "cpu", and an index if need be, as in "cuda:1"`, op.ErrNoDevice, spec)
+	}
+	return New(backend(name), index, cfg)
+}
+
+// best passes over a back end only if it has no GPU, not if it is broken.
+func best() (string, error) {
+	for _, name := range names[:len(names)-1] {
+		devices, err := backend(name).Devices()
+		if err != nil && !errors.Is(err, op.ErrNoDevice) {
+			return "", err
+		}
+		if i := slices.IndexFunc(devices, func(d op.DeviceInfo) bool { return d.GPU }); i >= 0 {
+			return devices[i].Spec, nil
+		}
+	}
+	return names[len(names)-1], nil
+}

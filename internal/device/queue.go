@@ -1,0 +1,221 @@
+package device
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+type queue struct {
+	driver.Queue
+	x *Executor
+
+	// These belong to the goroutine in Submit. afterwards holds what to do once
+	// the work being submitted has ended.
+	launch     driver.Launch
+	direct     binder
+	scratch    op.BufferID
+	afterwards []func()
+	// batch is nil on a device with no native graphs.
+	batch *batcher
+
+	// begun and ended count the calls that give the driver's queue commands. idleAt is
+	// what both were when the queue was last known to be idle.
+	begun, ended, idleAt atomic.Uint64
+
+	mu sync.Mutex
+	// unfenced holds what to do when the next fence has passed.
+	unfenced []func()
+
+	arenasMu sync.Mutex
+	arenas   []*arena
+}
+
+// NewQueue implements op.Executor.
+func (x *Executor) NewQueue() (op.Queue, error) {
+	raw, err := x.device.NewQueue()
+	if err != nil {
+		return nil, err
+	}
+	q := &queue{Queue: raw, x: x, direct: binder{x: x, bindings: &op.Slots{Domains: make([]op.Domain, 1)}}}
+	if x.traits.Graphs {
+		q.batch = newBatcher(raw.(driver.GraphQueue), x.traits.Early)
+	}
+	return q, nil
+}
+
+func (q *queue) Submit(w *op.Work) (err error) {
+	call := q.begun.Add(1)
+	switch {
+	case w.Timing == op.Untimed || w.Timing == op.TimeSteps && w.Graph != nil:
+		err = q.run(w)
+	default:
+		err = q.timed(w, "", func() error { return q.run(w) })
+	}
+	if w.Ahead == 0 || err != nil {
+		q.batch.flush()
+	}
+	if len(q.afterwards) > 0 {
+		q.mu.Lock()
+		q.unfenced, q.afterwards = append(q.unfenced, q.afterwards...), nil
+		q.mu.Unlock()
+	}
+	waited := err == nil && w.Timing == op.Untimed && w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0
+	if q.ended.Add(1) == call && waited {
+		q.idleAt.Store(call)
+	}
+	return err
+}
+
+func (q *queue) run(w *op.Work) error {
+	if q.x.checks != nil {
+		return q.runChecked(w)
+	}
+	return q.runPlain(w)
+}
+
+func (q *queue) runPlain(w *op.Work) error {
+	switch r, planned := w.Prepared.(*runnable); {
+	case w.Graph != nil:
+		return q.runGraph(w, r)
+	case planned:
+		return w.Op.Place(q.runTemplate(w, r))
+	case w.Op != nil:
+		q.batch.flush()
+		return q.runCommand(w.Op)
+	case w.Transfer != nil:
+		return q.transfer(w.Transfer)
+	default:
+		return nil
+	}
+}
+
+func (q *queue) transfer(t *op.Transfer) error {
+	switch p, err := q.x.memory.pointer(t.Device); {
+	case err != nil || t.Device.Len == 0:
+		return err
+	case t.Download:
+		return q.Download(t.Host[:t.Device.Len], p)
+	default:
+		return q.Upload(p, t.Host[:t.Device.Len])
+	}
+}
+
+// timed adds to w a span around the commands that run gives.
+func (q *queue) timed(w *op.Work, name string, run func() error) error {
+	start, err := q.Stamp()
+	if err != nil {
+		return err
+	}
+	err = run()
+	end, endErr := q.Stamp()
+	q.afterwards = append(q.afterwards, func() {
+		span := op.Span{Name: name}
+		var errs [2]error
+		span.Start, errs[0] = start.Time()
+		if endErr == nil {
+			span.End, errs[1] = end.Time()
+			w.Spans = append(w.Spans, span)
+		}
+		if w.Err == nil {
+			w.Err = errors.Join(errs[:]...)
+		}
+	})
+	return errors.Join(err, endErr)
+}
+
+func (q *queue) After(other op.Queue) error {
+	q.begun.Add(1)
+	defer q.ended.Add(1)
+	return q.Queue.After(other.(*queue).Queue)
+}
+
+// A fence is the driver's, or nil on an idle queue, with what to do behind it.
+type fence struct {
+	driver.Fence
+	then []func()
+}
+
+var passed = new(fence)
+
+// AwaitIdle implements op.Idler.
+func (q *queue) AwaitIdle() {
+	native, ok := q.Queue.(driver.GraphQueue)
+	if calls := q.ended.Load(); ok && calls == q.begun.Load() && calls != q.idleAt.Load() && native.Idle() {
+		q.idleAt.Store(calls)
+	}
+}
+
+func (q *queue) Mark() (op.Fence, error) {
+	q.mu.Lock()
+	f := fence{then: q.unfenced}
+	q.unfenced = nil
+	q.mu.Unlock()
+	if q.idleAt.Load() == q.begun.Load() {
+		if f.then == nil {
+			return passed, nil
+		}
+		return &fence{then: f.then}, nil
+	}
+	var err error
+	if f.Fence, err = q.Queue.Mark(); err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.unfenced = append(f.then, q.unfenced...)
+		return nil, err
+	}
+	if f.then == nil {
+		return f.Fence, nil
+	}
+	return &fence{f.Fence, f.then}, nil
+}
+
+func (f *fence) Poll(spin bool) bool { return f.Fence == nil || f.Fence.Poll(spin) }
+
+func (f *fence) Wait() (err error) {
+	if f.Fence != nil {
+		err = f.Fence.Wait()
+	}
+	for _, then := range f.then {
+		then()
+	}
+	return err
+}
+
+func (q *queue) Native(fn func(stream uintptr, address func(op.Range) (uintptr, error)) error) error {
+	native, ok := q.Queue.(driver.GraphQueue)
+	if !ok {
+		return fmt.Errorf("%w: native calls need a CUDA device, not %s", op.ErrUnsupported, q.x.info.Spec)
+	}
+	q.begun.Add(1)
+	defer q.ended.Add(1)
+	return native.Native(func(stream uintptr) error {
+		return fn(stream, func(r op.Range) (uintptr, error) {
+			p, err := q.x.memory.pointer(r)
+			return address(p), err
+		})
+	})
+}
+
+func (q *queue) Close() error {
+	q.batch.close()
+	for _, then := range q.unfenced {
+		then()
+	}
+	q.x.graphsMu.Lock()
+	graphs := slices.Collect(maps.Values(q.x.graphs))
+	q.x.graphsMu.Unlock()
+	for _, g := range graphs {
+		g.release(func(other *queue) bool { return other == q })
+	}
+	if q.scratch != 0 {
+		q.x.memory.free(q.scratch)
+	}
+	return q.Queue.Close()
+}

@@ -1,0 +1,247 @@
+package dot
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+type renderer struct {
+	Style
+	*theme
+	looks [kinds]string
+	out   bytes.Buffer
+	// depth counts the open braces, and clusters all clusters so far.
+	depth, clusters int
+}
+
+func render(p *picture, style Style) []byte {
+	r := renderer{Style: style, theme: &light}
+	if r.Dark {
+		r.theme = &dark
+	}
+	r.Font, r.FontSize, r.looks = cmp.Or(r.Font, defaultFont), cmp.Or(r.FontSize, defaultFontSize), r.attributes()
+	r.header()
+	for _, g := range p.graphs {
+		r.open("", g.title, r.graph, "rounded,filled")
+		r.nodes(g)
+		r.close()
+	}
+	if r.data(p.shared); !r.HideData {
+		for _, d := range p.data {
+			r.accesses(d)
+		}
+	}
+	for _, g := range p.graphs {
+		r.dependencies(g)
+	}
+	r.close()
+	return r.out.Bytes()
+}
+
+func (r *renderer) line(format string, args ...any) {
+	fmt.Fprintf(&r.out, strings.Repeat("\t", min(r.depth, 8))+format+"\n", args...)
+}
+
+func (r *renderer) header() {
+	direction := "TB"
+	if r.LeftToRight {
+		direction = "LR"
+	}
+	r.line("digraph kernflow {")
+	r.depth++
+	font := fmt.Sprintf("fontname=%q fontsize=%d fontcolor=%q", r.Font, r.FontSize, r.text)
+	r.line("graph [rankdir=%s compound=true newrank=true nodesep=0.3 ranksep=0.3 pad=0.15 labeljust=l bgcolor=%q %s]", direction, r.page, font)
+	r.line(`node [margin="0.14,0.06" height=0.4 %s]`, font)
+	r.line("edge [arrowsize=0.7 color=%q %s]", r.order, font)
+}
+
+// open starts a cluster. Only one that edges end at needs an id.
+func (r *renderer) open(id, title string, p paint, style string) {
+	r.clusters++
+	r.line("subgraph cluster_%s {", cmp.Or(id, fmt.Sprint(r.clusters)))
+	r.depth++
+	r.line("graph [label=%s style=%q fillcolor=%q color=%q margin=12]", r.label(title), style, p.fill, p.line)
+}
+
+func (r *renderer) close() {
+	r.depth--
+	r.line("}")
+}
+
+// label returns a title with notes below it.
+func (r *renderer) label(title string, notes ...string) string {
+	var lines []string
+	// Graphviz rejects an element with no text.
+	if text := escape(shown(title)); strings.TrimSpace(text) != "" {
+		lines = append(lines, "<b>"+text+"</b>")
+	}
+	for _, note := range notes {
+		for _, line := range wrap(shown(note)) {
+			lines = append(lines, fmt.Sprintf(`<font point-size="%d" color=%q>%s</font>`, max(r.FontSize*6/7, 1), r.faint, escape(line)))
+		}
+	}
+	if len(lines) < 2 {
+		return "<" + strings.Join(lines, "") + ">"
+	}
+	return `<<table border="0" cellspacing="0" cellpadding="1"><tr><td>` + strings.Join(lines, "</td></tr><tr><td>") + "</td></tr></table>>"
+}
+
+// nodes writes the steps of a block inside their groups, and its data.
+func (r *renderer) nodes(b *block) {
+	var path []string
+	for _, s := range b.steps {
+		shared := sharedGroups(path, s.path)
+		for range path[shared:] {
+			r.close()
+		}
+		for _, name := range s.path[shared:] {
+			r.open("", name, r.group, "rounded,filled,dashed")
+		}
+		path = s.path
+		r.step(s)
+	}
+	for range path {
+		r.close()
+	}
+	r.data(b.data)
+}
+
+// sharedGroups counts the groups that two neighbouring steps are both in.
+func sharedGroups(a, b []string) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	// The steps of one group share one path, so an equal copy is another group's.
+	if n > 0 && n == len(a) && n == len(b) && &a[0] != &b[0] {
+		n--
+	}
+	return n
+}
+
+func (r *renderer) step(s *box) {
+	if s.arms != nil {
+		r.open(fmt.Sprint("s", s.id), "", r.loop, "rounded,filled")
+		defer r.close()
+	}
+	title, notes := s.title, []string{s.flow(), s.note}
+	if (s.kind == loopStep || s.kind == branchStep) && len(s.uses) > 0 {
+		title, notes = title+" "+notes[0], notes[1:]
+	}
+	if r.HideDetails {
+		notes = nil
+	}
+	r.line("s%d [label=%s %s]", s.id, r.label(title, notes...), r.looks[s.kind])
+	for _, arm := range s.arms {
+		if arm.title == "" {
+			r.nodes(arm)
+			continue
+		}
+		r.open("", arm.title, r.group, "rounded,filled,dashed")
+		r.nodes(arm)
+		r.close()
+	}
+}
+
+// flow lists what the step reads, and after an arrow what it writes.
+func (s *box) flow() string {
+	var reads, writes []string
+	for _, u := range merged(s.uses, true) {
+		switch {
+		case u.kind == eventDatum:
+		case u.access == op.Read:
+			reads = append(reads, u.name+u.part)
+		default:
+			writes = append(writes, u.name+u.part)
+		}
+	}
+	if writes == nil {
+		return strings.Join(reads, ", ")
+	}
+	return strings.TrimSpace(strings.Join(reads, ", ") + " → " + strings.Join(writes, ", "))
+}
+
+// dependencies writes the edges between the steps of a block, and inside them.
+func (r *renderer) dependencies(b *block) {
+	for _, s := range b.steps {
+		for _, d := range s.waits {
+			var attributes []string
+			if d.on.arms != nil {
+				attributes = append(attributes, fmt.Sprint("ltail=cluster_s", d.on.id))
+			}
+			if !d.flows {
+				attributes = append(attributes, "arrowhead=empty")
+			}
+			r.follows(d.on.last, s, attributes...)
+		}
+		for _, arm := range s.arms {
+			r.control(s, arm)
+			r.dependencies(arm)
+		}
+	}
+}
+
+// control joins the head of a loop or a branch to the first steps of an arm.
+func (r *renderer) control(head *box, arm *block) {
+	color := fmt.Sprintf("color=%q", r.violet.line)
+	for _, s := range arm.steps {
+		if s.waits == nil {
+			r.follows(head, s, color)
+		}
+	}
+}
+
+// follows writes an edge between steps. A hidden one still shapes the picture.
+func (r *renderer) follows(from, to *box, attributes ...string) {
+	if r.HideOrder {
+		attributes = []string{"style=invis"}
+	}
+	r.line("s%d -> s%d [%s]", from.id, to.id, strings.Join(slices.Concat([]string{"weight=8 penwidth=1.4"}, attributes), " "))
+}
+
+func (r *renderer) data(data []*datum) {
+	if r.HideData {
+		return
+	}
+	for _, d := range data {
+		note := d.note
+		if r.HideDetails {
+			note = ""
+		}
+		r.line(`d%d [label=%s %s margin="0.08,0.05"]`, d.id, r.label(d.name, note), r.looks[d.kind])
+	}
+}
+
+// accesses writes the edges of a datum. Graphviz ranks nodes along edges, so they
+// run in the order of the steps, with the datum amid its users, and only their
+// arrowheads tell reads from writes.
+func (r *renderer) accesses(d *datum) {
+	before := len(d.users) / 2
+	if d.users[0].access != op.Read {
+		before = max(before, 1)
+	}
+	for i, u := range d.users {
+		r.access(u.box, d, u.access, i < before)
+	}
+}
+
+func (r *renderer) access(s *box, d *datum, access op.Access, stepFirst bool) {
+	color, dir := r.write, "both"
+	if access == op.Read {
+		color = r.read
+	}
+	if access != op.ReadWrite {
+		if dir = "back"; stepFirst == (access == op.Write) {
+			dir = "forward"
+		}
+	}
+	if stepFirst {
+		r.line("s%d -> d%d [dir=%s color=%q]", s.id, d.id, dir, color)
+	} else {
+		r.line("d%d -> s%d [dir=%s color=%q]", d.id, s.id, dir, color)
+	}
+}

@@ -1,0 +1,97 @@
+package op
+
+// Access says how an op touches memory.
+type Access uint8
+
+// The ways to touch memory. Write alone replaces every byte, whatever it held.
+const (
+	Read Access = 1 << iota
+	Write
+	ReadWrite = Read | Write
+)
+
+// Access is how the kernel touches memory passed for p.
+func (p *Param) Access() Access {
+	switch {
+	case p.Kind.Reduces():
+		return Write
+	case p.Const || p.Kind == ScalarParam:
+		return Read
+	default:
+		return ReadWrite
+	}
+}
+
+// ArgAccess is how the op touches argument i, if that is memory. sig is the
+// signature of a LaunchOp's kernel. Where the parameter is not known it assumes
+// the worst.
+func (o *Op) ArgAccess(i int, sig *Signature) Access {
+	params := o.Params(sig)
+	switch {
+	case o.Args[i].ReadOnly:
+		return Read
+	case o.Kind == CopyOp || o.Kind == FillOp:
+		if i == 0 {
+			return Write
+		}
+		return Read
+	case o.Kind == WhileOp || o.Kind == IfOp:
+		return Read
+	case len(params) == len(o.Args):
+		return params[i].Access()
+	}
+	// With too few or too many arguments, line them up from the start, unless that
+	// plainly gives an array to a scalar.
+	for j, v := range o.Args[:min(len(o.Args), len(params))] {
+		if params[j].Kind == ScalarParam && v.Kind == MemoryValue && v.Count() != 1 {
+			i += len(params) - len(o.Args)
+			break
+		}
+	}
+	if i < 0 || i >= len(params) {
+		return ReadWrite
+	}
+	return params[i].Access()
+}
+
+// UseAccess is how an op touches v, one of its Uses.
+func (v *Value) UseAccess() Access {
+	if v.ReadOnly {
+		return Read
+	}
+	return ReadWrite
+}
+
+// Access is how the kernels of its program touch the variable.
+func (g *Global) Access() Access {
+	if g.Const {
+		return Read
+	}
+	return ReadWrite
+}
+
+// Params lists the parameters of the op's kernel, if it has one.
+func (o *Op) Params(sig *Signature) []Param {
+	switch {
+	case o.For != nil:
+		return o.For.Params
+	case sig != nil:
+		return sig.Params
+	default:
+		return nil
+	}
+}
+
+// Points is the size of a ForOp, CopyOp or FillOp that has passed Check.
+func (o *Op) Points(b *Slots) Dim {
+	first := 0
+	if o.Kind == ForOp {
+		if shape := b.Domain(&o.Domain); shape.Extent == Points {
+			return shape.Size
+		}
+		for o.For.Params[first].Kind != ElementParam {
+			first++
+		}
+	}
+	return Dim{b.Value(&o.Args[first]).Count(), 1, 1}
+}

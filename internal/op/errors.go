@@ -1,0 +1,84 @@
+package op
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// The sentinel errors. The root package exports and documents them.
+var (
+	ErrNoDevice    = errors.New("kernflow: no such device")
+	ErrClosed      = errors.New("kernflow: closed")
+	ErrOutOfMemory = errors.New("kernflow: out of device memory")
+	ErrDeviceLost  = errors.New("kernflow: device lost")
+	ErrUnsupported = errors.New("kernflow: unsupported")
+)
+
+// Diagnostic is one message of a compiler.
+type Diagnostic struct {
+	// File and Line are the user's own. Line and Column are 0 when not known.
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Column int    `json:"column"`
+	// Severity is "error" or "warning".
+	Severity string `json:"severity"`
+	Message  string `json:"message"`
+}
+
+// String formats the diagnostic as file:line: severity: message.
+func (d Diagnostic) String() string {
+	place := d.File
+	if d.Line > 0 {
+		place = fmt.Sprintf("%s:%d", d.File, d.Line)
+	}
+	return strings.TrimPrefix(fmt.Sprintf("%s: %s: %s", place, d.Severity, d.Message), ": ")
+}
+
+// CompileError reports source that does not compile.
+type CompileError struct {
+	// Log is everything that the compiler printed.
+	Log         string
+	Diagnostics []Diagnostic
+}
+
+// Error lists the first errors, or the log if it names none.
+func (e *CompileError) Error() string {
+	const most = 5
+	var lines []string
+	for _, d := range e.Diagnostics {
+		if d.Severity == "error" && len(lines) < most {
+			lines = append(lines, d.String())
+		}
+	}
+	if lines == nil {
+		lines = []string{strings.TrimSpace(e.Log)}
+	}
+	return "kernflow: compilation failed: " + strings.Join(lines, "\n")
+}
+
+// ArgumentError reports an argument that a kernel or op cannot take.
+type ArgumentError struct {
+	// Kernel is the kernel or op. Param is empty when no one parameter is at fault.
+	Kernel, Param string
+	Want, Got     string
+}
+
+// Error names the kernel and the parameter, and says what each side has.
+func (e *ArgumentError) Error() string {
+	if e.Param == "" {
+		return fmt.Sprintf("kernflow: %s: want %s, got %s", e.Kernel, e.Want, e.Got)
+	}
+	return fmt.Sprintf("kernflow: %s: parameter %s: want %s, got %s", e.Kernel, e.Param, e.Want, e.Got)
+}
+
+// BoundsError reports an index that is out of range in a For kernel.
+type BoundsError struct {
+	Kernel, Param string
+	Index, Len    int64
+}
+
+// Error names the kernel and the parameter.
+func (e *BoundsError) Error() string {
+	return fmt.Sprintf("kernflow: %s: index %d of %s is out of range: its length is %d", e.Kernel, e.Index, e.Param, e.Len)
+}

@@ -1,0 +1,143 @@
+package op
+
+import (
+	"errors"
+	"time"
+)
+
+// Executor runs work on one device. Every method is safe from any goroutine.
+type Executor interface {
+	Info() DeviceInfo
+	// Stats leaves Streams, and the buffers' share of BytesInUse, to the engine.
+	Stats() Stats
+
+	// Alloc returns memory with any content.
+	Alloc(bytes int64) (BufferID, error)
+	Free(id BufferID)
+	// Write and Read move bulk data, beside whatever the queues are running, and
+	// return when it has arrived.
+	Write(dst Range, src []byte) error
+	Read(dst []byte, src Range) error
+	// CopyFrom is Write with another executor's memory as the source. It reports
+	// false, having done nothing, if it has no way that beats Read and Write.
+	CopyFrom(dst Range, peer Executor, src Range) (bool, error)
+	// AllocHost returns zeroed host memory that moves at the link's full speed.
+	AllocHost(bytes int64) (data []byte, free func(), err error)
+
+	// Load compiles a kernel, or finds it compiled, which allocates nothing.
+	Load(k *Kernel) (*Signature, error)
+	// Build compiles a program, or finds it compiled, and lists its variables.
+	Build(p *Program) ([]Global, error)
+	// BuildFor compiles, together, what direct launches of the kernels need.
+	BuildFor(kernels []*ForKernel) error
+
+	// Prepare checks, plans and compiles w. Without wait it reports false rather
+	// than run a compiler, and is then called again with wait. Only work that it
+	// has reported ready is submitted.
+	Prepare(w *Work, wait bool) (ready bool, err error)
+	// Explain plans a graph, and runs nothing.
+	Explain(g *Graph, b *Slots) (*Explanation, error)
+	// Release drops all that is kept for a graph.
+	Release(g *Graph)
+
+	NewQueue() (Queue, error)
+	// Close frees everything. All queues are closed before it.
+	Close() error
+}
+
+// Queue runs work in the order that it is submitted. One goroutine at a time
+// calls Submit and After; Mark may be called beside them.
+type Queue interface {
+	// Submit starts w, or reports why it failed. It may wait for the device only
+	// if w.Blocks is set, or to hold back a caller who is far ahead.
+	Submit(w *Work) error
+	// After makes later work wait for all that other has been given so far.
+	After(other Queue) error
+	// Mark returns a fence behind all work whose Submit has returned, and that is
+	// not being held back.
+	Mark() (Fence, error)
+	// Native calls fn with the device's CUDA context current and the queue's
+	// stream, or fails with ErrUnsupported.
+	Native(fn func(stream uintptr, address func(Range) (uintptr, error)) error) error
+	// Close is called when the queue is idle.
+	Close() error
+}
+
+// Idler is a Queue on which a short wait for all its work costs less than a fence.
+type Idler interface {
+	// AwaitIdle spins for a moment. If the queue's work ends meanwhile, the next Mark
+	// gives a fence that has passed. It may be called beside the other methods.
+	AwaitIdle()
+}
+
+// Fence is a point in a queue. One goroutine at a time uses a queue's fences,
+// oldest first.
+type Fence interface {
+	// Poll reports whether Wait would return at once. With spin it may first
+	// busy-wait for as long as waking a goroutine would be a large loss.
+	Poll(spin bool) bool
+	// Wait is called exactly once. When it returns, the work before the fence
+	// has ended and its results are set. An error fails all of that work.
+	Wait() error
+}
+
+// ErrNoScratch comes with ErrOutOfMemory from a Submit that has started nothing,
+// and so may be repeated.
+var ErrNoScratch = errors.New("no room for temporaries")
+
+// MaxQueuedTransfer is the size of the largest transfer that goes through a
+// queue. Larger ones use Write and Read.
+const MaxQueuedTransfer = 64 << 10
+
+// Work is one submission: an op, a graph, a transfer, or, with none of them
+// set, only a point in time to measure.
+type Work struct {
+	// Op is a ForOp, LaunchOp, CopyOp, FillOp or CaptureOp with no slots and no
+	// temporaries.
+	Op *Op
+	// Graph is launched with Bindings.
+	Graph    *Graph
+	Slots    *Slots
+	Transfer *Transfer
+	Timing   Timing
+
+	// Ahead, if not 0, promises that this many untimed ops follow at once, unless a
+	// Submit fails. The queue may hold w back until then, to start them together.
+	Ahead int
+
+	// Blocks is set by Prepare if Submit may wait for the device.
+	Blocks bool
+	// Prepared is where Prepare leaves what Submit needs. It keeps that alive
+	// until the work has ended.
+	Prepared any
+
+	// Err and Spans are results, set no later than the return of the next fence's
+	// Wait. Err is for a failure that Submit returned too early to see.
+	Err   error
+	Spans []Span
+}
+
+// Transfer moves bytes between a Go slice and a device. Submit reads an upload's
+// bytes before it returns. A download's are there when the next fence has passed.
+type Transfer struct {
+	Device   Range
+	Host     []byte
+	Download bool
+}
+
+// Timing says which Spans a Work gets.
+type Timing uint8
+
+// The levels of Timing.
+const (
+	Untimed   Timing = iota
+	TimeWhole        // one span, with the work run as it usually is
+	TimeSteps        // one span for each launch, with a graph run launch by launch
+)
+
+// Span is a time that the device spent, measured by the device's clock and
+// placed on the host's.
+type Span struct {
+	Name       string
+	Start, End time.Time
+}

@@ -1,0 +1,127 @@
+package op
+
+import "fmt"
+
+// BufferID names one allocation of an executor. Ids are never reused, and 0
+// names nothing.
+type BufferID uint64
+
+// Range is a run of bytes in one allocation.
+type Range struct {
+	Buffer   BufferID
+	Off, Len int64
+}
+
+// End is the offset of the first byte after the range.
+func (r Range) End() int64 { return r.Off + r.Len }
+
+// Overlaps reports whether the ranges share a byte.
+func (r Range) Overlaps(o Range) bool {
+	return r.Buffer == o.Buffer && max(r.Off, o.Off) < min(r.End(), o.End())
+}
+
+// TempBuffer returns the id of a graph's nth temporary: memory that the
+// executor provides, zeroed, to each launch.
+func TempBuffer(n int) BufferID { return tempBit | BufferID(n) }
+
+// IsTemp reports whether the id came from TempBuffer.
+func (id BufferID) IsTemp() bool { return id&tempBit != 0 }
+
+const tempBit BufferID = 1 << 63
+
+// ValueKind says which fields of a Value hold it.
+type ValueKind uint8
+
+// The kinds of Value.
+const (
+	NumberValue ValueKind = iota + 1 // Bits
+	StructValue                      // Data
+	MemoryValue                      // Range
+	LocalValue                       // Len bytes of OpenCL local memory
+)
+
+// Value is one argument of an op.
+type Value struct {
+	Kind ValueKind
+	// ReadOnly is the caller's promise that the op does not write this memory.
+	// It belongs to the use, so it holds even when Slot is set.
+	ReadOnly bool
+	// Slot, when not 0, says that the value is Bindings.Values[Slot-1].
+	Slot int32
+	// Type is the scalar's type, or that of the memory's elements.
+	Type Type
+	Range
+	// Bits holds a number as Type stores it, zero-extended.
+	Bits uint64
+	// Data holds the bytes of a struct.
+	Data string
+}
+
+// Count is the number of elements in a memory value.
+func (v *Value) Count() int64 { return v.Len / int64(v.Type.Size) }
+
+// Describe says what the value is, for error messages.
+func (v *Value) Describe() string {
+	switch v.Kind {
+	case NumberValue:
+		return fmt.Sprintf("%v %s", v.Type, v.number())
+	case StructValue:
+		return "a " + v.Type.String()
+	case MemoryValue:
+		return fmt.Sprintf("a buffer of %d %v", v.Count(), v.Type)
+	case LocalValue:
+		return "local memory"
+	default:
+		return "no value"
+	}
+}
+
+// Dim is a size along three axes.
+type Dim struct{ X, Y, Z int64 }
+
+// Count is the number of points.
+func (d Dim) Count() int64 { return d.X * d.Y * d.Z }
+
+// Extent says how a Shape is read.
+type Extent uint8
+
+// The extents of a Shape.
+const (
+	EachElement Extent = iota // one point for each element of the element arguments
+	Points                    // Size is points, or a loop's rounds in Size.X
+	Blocks                    // Size is blocks of Threads
+)
+
+// Domain is how much work an op does.
+type Domain struct {
+	Extent Extent
+	// Slot, when not 0, says that the shape is Bindings.Shapes[Slot-1].
+	Slot        int32
+	Size        Dim
+	Threads     Dim
+	SharedBytes int64
+}
+
+// Slots holds what may differ between two launches of one Graph. Launches
+// that change nothing share one *Bindings.
+type Slots struct {
+	Values  []Value
+	Domains []Domain
+}
+
+// Value follows v's slot, if it has one. Read ReadOnly from v, not from the
+// result. b may be nil when nothing has a slot.
+func (b *Slots) Value(v *Value) *Value {
+	if v.Slot == 0 {
+		return v
+	}
+	return &b.Values[v.Slot-1]
+}
+
+// Domain follows s's slot, if it has one.
+func (b *Slots) Domain(s *Domain) *Domain {
+	if s.Slot == 0 {
+		return s
+	}
+	return &b.Domains[s.Slot-1]
+}

@@ -1,0 +1,68 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// MaxTraceSpans bounds the memory of a trace.
+const MaxTraceSpans = 1 << 20
+
+// Trace collects the times of a device's tasks.
+type Trace struct {
+	device *Scheduler
+	spans  []TraceSpan
+	full   bool
+}
+
+// TraceSpan is a span with the place where it was spent.
+type TraceSpan struct {
+	op.Span
+	// Stream numbers the streams from 0, the default one.
+	Stream int
+	Host   bool
+}
+
+// StartTrace times all work submitted from now on, and ends any earlier trace.
+func (d *Scheduler) StartTrace() *Trace {
+	t := &Trace{device: d}
+	d.trace.Store(t)
+	return t
+}
+
+func (tr *Trace) add(t *Task) {
+	for _, span := range t.work.Spans {
+		if span.Name == "" {
+			span.Name = t.name
+		}
+		if tr.full = len(tr.spans) == MaxTraceSpans; !tr.full {
+			tr.spans = append(tr.spans, TraceSpan{span, t.stream.id, t.onHost()})
+		}
+	}
+}
+
+// ErrTraceFull comes with the first MaxTraceSpans spans of a longer trace.
+var ErrTraceFull = errors.New("kernflow: the trace holds only its first 1,048,576 spans")
+
+// Stop waits for the work submitted so far, and returns its spans.
+func (tr *Trace) Stop(ctx context.Context) ([]TraceSpan, error) {
+	d := tr.device
+	var tasks []*Task
+	mu.Lock()
+	d.frontier(func(t *Task) { tasks = append(tasks, t) })
+	mu.Unlock()
+	// A loop that the host steers submits its steps as it goes.
+	err := Join(tasks...).Finish(ctx)
+	d.trace.CompareAndSwap(tr, nil)
+	if err != nil {
+		return nil, err
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if tr.full {
+		err = ErrTraceFull
+	}
+	return tr.spans[:len(tr.spans):len(tr.spans)], err
+}

@@ -1,0 +1,72 @@
+package conformance
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+
+	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/testing/conformance/random"
+)
+
+// A new shape of program costs compilations, and new sizes, data and launches
+// for a known shape do not. So consecutive seeds share a shape.
+var (
+	programs  = flag.Uint64("programs", 56, "how many random programs to run")
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first random program")
+	perShape  = flag.Uint64("pershape", 8, "how many consecutive random programs share their steps, and differ in sizes, data and launches")
+	eachPass  = flag.Bool("eachpass", false, "run each random program with each pass alone, instead of with one of them")
+)
+
+var passes = []struct {
+	name string
+	pass kf.Passes
+}{
+	{"PassFuse", kf.PassFuse}, {"PassFold", kf.PassFold}, {"PassUnroll", kf.PassUnroll}, {"PassLanes", kf.PassLanes},
+	{"PassEarly", kf.PassEarly}, {"PassScratch", kf.PassScratch}, {"PassHoist", kf.PassHoist},
+}
+
+// A trial is one way to run a random program.
+type trial struct {
+	name string
+	dev  *kf.Device
+	mode random.Mode
+}
+
+func runRandom(t *testing.T, open Opener, dev *kf.Device) {
+	if *programs == 0 || *perShape == 0 {
+		t.Skip("no programs were asked for")
+	}
+	always := []trial{{"direct", dev, random.Direct}, {"serial", dev, random.Serial}, {"all passes", dev, random.Graph}}
+	var single []trial
+	for _, p := range passes {
+		single = append(single, trial{p.name + " alone", openFor(t, open, Settings{Passes: p.pass}), random.Graph})
+	}
+	lo, hi := *firstSeed, *firstSeed+*programs
+	first, last := lo / *perShape, (hi-1) / *perShape
+	t.Logf("%d programs of %d shapes", *programs, last-first+1)
+	for shape := first; shape <= last; shape++ {
+		trials := slices.Concat(always, single)
+		if !*eachPass {
+			trials = append(slices.Clip(always), single[shape%uint64(len(single))])
+		}
+		t.Run(fmt.Sprint("shape", shape), func(t *testing.T) {
+			t.Parallel()
+			for seed := max(lo, shape**perShape); seed < min(hi, (shape+1)**perShape) && !t.Failed(); seed++ {
+				supervise(t, func(ctx context.Context) { tryProgram(ctx, shape, seed, trials) })
+			}
+		})
+	}
+}
+
+func tryProgram(ctx context.Context, shape, seed uint64, trials []trial) {
+	p := random.New(shape, seed, trials[0].dev.Info().Backend)
+	want := p.Interpret()
+	for _, trial := range trials {
+		if err := p.Check(ctx, trial.dev, trial.mode, want); err != nil {
+			failf("%s: %v\nrepeat with -seed=%d -programs=1 -pershape=%d\n%v", trial.name, err, seed, *perShape, p)
+		}
+	}
+}

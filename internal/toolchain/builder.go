@@ -1,0 +1,193 @@
+package toolchain
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain/cache"
+)
+
+// format is part of every key. Raise it with any change to what a compiler of
+// kernflow's makes of a program, or to how a Binary is encoded.
+const format = "1"
+
+// Store keeps compiled code by key. A *cache.Store is one, and a cache that
+// machines share can be another that wraps it.
+type Store interface {
+	Get(key op.Key) (payload []byte, ok bool)
+	Put(key op.Key, origin cache.Origin, payload []byte)
+	// Warn is told of an entry that was intact but of no use.
+	Warn(err error)
+}
+
+// Builder compiles programs unless a Store has them. It is safe from any
+// goroutine, and no build waits for another.
+type Builder struct {
+	compiler           Compiler
+	store              Store
+	compiles, diskHits atomic.Int64
+}
+
+// NewBuilder returns a Builder that compiles with c and keeps the results in s.
+func NewBuilder(c Compiler, s Store) *Builder { return &Builder{compiler: c, store: s} }
+
+// Counts returns how often the Builder has compiled, and how often the Store
+// spared it that.
+func (b *Builder) Counts() (compiles, diskHits int64) { return b.compiles.Load(), b.diskHits.Load() }
+
+// Build passes load a binary of p with at least the named kernels. If load
+// rejects one from the Store, Build compiles p and calls load again.
+func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) error) error {
+	id, cached := b.compiler.Identity(), !hasSetting(p, op.NoCacheSetting)
+	// One entry serves all kernels but template instances.
+	asked := keyedKernels(p, kernels, isInstance)
+	var binary *Binary
+	if cached {
+		binary = b.lookUp(keyOf(id, p, asked))
+	}
+	if binary != nil && !p.Generated && !binary.has(kernels) {
+		// The compiler did not find them under these names by itself.
+		asked = keyedKernels(p, kernels, func(string) bool { return true })
+		binary = b.lookUp(keyOf(id, p, asked))
+	}
+	var rejection error
+	if binary != nil {
+		if rejection = load(binary); rejection == nil {
+			b.diskHits.Add(1)
+			return nil
+		}
+	}
+	b.compiles.Add(1)
+	binary, err := b.compiler.Compile(p, kernels)
+	if err != nil {
+		return err
+	}
+	if err := load(binary); err != nil {
+		return err
+	}
+	if rejection != nil {
+		b.store.Warn(fmt.Errorf("the entry for %s did not load: %w", p.Name, rejection))
+	}
+	if cached && !readsOutside(p) {
+		b.store.Put(keyOf(id, p, asked), originOf(id, p, asked), encodeBinary(binary))
+	}
+	return nil
+}
+
+// Await returns the binary that Build gives. ctx ends the wait, not the build.
+func (b *Builder) Await(ctx context.Context, p *op.Program, kernels []string) (*Binary, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var binary *Binary
+	done := make(chan error, 1)
+	go func() {
+		done <- b.Build(p, kernels, func(built *Binary) error {
+			binary = built
+			return nil
+		})
+	}()
+	select {
+	case err := <-done:
+		return binary, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (b *Builder) lookUp(key op.Key) *Binary {
+	payload, ok := b.store.Get(key)
+	if !ok {
+		return nil
+	}
+	binary, ok := decodeBinary(payload)
+	if !ok {
+		b.store.Warn(fmt.Errorf("the entry %x holds no binary", key))
+		return nil
+	}
+	return binary
+}
+
+func (b *Binary) has(kernels []string) bool {
+	return !slices.ContainsFunc(kernels, func(name string) bool {
+		return !slices.ContainsFunc(b.Kernels, func(s op.Signature) bool { return s.Name == name })
+	})
+}
+
+func isInstance(kernel string) bool { return strings.Contains(kernel, "<") }
+
+// keyedKernels returns the names that go into a key, in canonical order.
+func keyedKernels(p *op.Program, kernels []string, keyed func(string) bool) []string {
+	var names []string
+	for _, name := range kernels {
+		if !p.Generated && keyed(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func keyOf(id Identity, p *op.Program, kernels []string) op.Key {
+	content := p.Key()
+	b := append(make([]byte, 0, 1024), content[:]...)
+	for _, s := range append([]string{format, id.Name, id.installation(), id.Target}, kernels...) {
+		b = append(append(b, s...), 0)
+	}
+	return sha256.Sum256(b)
+}
+
+// originOf spells out what keyOf covers.
+func originOf(id Identity, p *op.Program, kernels []string) cache.Origin {
+	inputs := map[string]string{
+		"format":   format,
+		"compiler": id.Name + " (" + id.installation() + ")",
+		"target":   id.Target,
+		"language": p.Language.String(),
+		"source":   digest(p.Source),
+		"kernels":  strings.Join(kernels, "; "),
+	}
+	for name, text := range p.Headers {
+		inputs["header "+name] = digest(text)
+	}
+	preludes := 0
+	for _, s := range p.Settings {
+		switch s.Kind {
+		case op.DefineSetting:
+			inputs["define "+s.Name] = brief(settingValue(s))
+		case op.FlagSetting:
+			inputs["flags"] = strings.TrimSpace(inputs["flags"] + " " + strings.Join(render(s, "", ""), " "))
+		case op.PreludeSetting:
+			preludes++
+			inputs["prelude "+strconv.Itoa(preludes)] = digest(s.Value)
+		case op.DebugSetting:
+			inputs["debug"] = "on"
+		}
+	}
+	name := p.Name
+	// A back end's additions to a user's file are not a new version of it.
+	if p.Generated && strings.EqualFold(path.Ext(name), extensions[op.OpenCL]) {
+		name += " (extended)"
+	}
+	return cache.Origin{Name: name, Compiler: id.Name, Target: id.Target, Inputs: inputs}
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("sha256:%x", sum[:8])
+}
+
+// brief returns a short line as it is, and a digest of anything else.
+func brief(text string) string {
+	if len(text) > 80 || strings.Contains(text, "\n") {
+		return digest(text)
+	}
+	return text
+}

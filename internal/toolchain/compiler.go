@@ -1,0 +1,47 @@
+// Package toolchain turns programs into binaries: it checks settings, finds
+// includes, runs the compilers, reads signatures, and keeps the results in the
+// cache. It needs no device.
+//
+// It imports packages cache, dl and ir.
+package toolchain
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// Compiler compiles one language for one target. It is safe from any goroutine.
+type Compiler interface {
+	// Identity differs whenever the output for a program could: it covers the
+	// exact compiler, the headers that it brings, and the target. It is cheap,
+	// and does not load the compiler.
+	Identity() Identity
+	// Compile returns a binary with the signatures of at least the named kernels,
+	// and of as many of the program's others as it can find. Bad source, or a
+	// name that is no kernel, gives an *op.CompileError.
+	Compile(p *op.Program, kernels []string) (*Binary, error)
+}
+
+// Binary is a compiled program.
+type Binary struct {
+	Code    []byte
+	Kernels []op.Signature
+	Globals []op.Global
+	// Log is what the compiler printed, and Warnings the same, parsed.
+	Log      string
+	Warnings []op.Diagnostic
+}
+
+// ForTarget returns NVRTC or hiprtc, whichever compiles for target.
+func ForTarget(target string) (Compiler, error) {
+	switch {
+	case strings.HasPrefix(target, "sm_"):
+		return NVRTC(target)
+	case strings.HasPrefix(target, "gfx"):
+		return HIPRTC(target)
+	default:
+		return nil, fmt.Errorf("%w: %q is no target; want one such as sm_90 for CUDA, or gfx942 for HIP", op.ErrUnsupported, target)
+	}
+}

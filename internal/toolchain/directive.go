@@ -1,0 +1,77 @@
+package toolchain
+
+import "strings"
+
+// directive is a line for the preprocessor, such as #include "a.h".
+type directive struct {
+	// name is "include", and arg what follows it, less comments.
+	name, arg string
+	// start is the place of the #, and end that of the newline that ends it.
+	start, end int
+}
+
+// outline is what a source file says to the preprocessor.
+type outline struct {
+	directives []directive
+	// enclosed says that all code lies between the first and the last directive.
+	enclosed bool
+}
+
+func outlineOf(source string) outline {
+	o := outline{enclosed: true}
+	start, lineIsBlank, codeAtEnd := -1, true, false
+	finish := func(end int) {
+		if start >= 0 {
+			name, arg := leadingWord(withoutComments(source[start+1 : end]))
+			o.directives = append(o.directives, directive{name, strings.TrimSpace(arg), start, end})
+		}
+		start, lineIsBlank = -1, true
+	}
+	for t := range tokens(source) {
+		switch {
+		case t.kind == newlineToken:
+			finish(t.at)
+		case t.blank() || start >= 0:
+		case t.text == "#" && lineIsBlank:
+			start, codeAtEnd = t.at, false
+		default:
+			lineIsBlank, codeAtEnd = false, true
+			o.enclosed = o.enclosed && len(o.directives) > 0
+		}
+	}
+	finish(len(source))
+	o.enclosed = o.enclosed && !codeAtEnd
+	return o
+}
+
+func (d directive) opens() bool { return d.name == "if" || d.name == "ifdef" || d.name == "ifndef" }
+
+func (d directive) branches() bool { return d.name == "else" || strings.HasPrefix(d.name, "elif") }
+
+func (d directive) isOnce() bool { return d.name == "pragma" && d.arg == "once" }
+
+// guard returns the macro of the include guard around the whole file, if any.
+func (o outline) guard() string {
+	if !o.enclosed || len(o.directives) < 3 {
+		return ""
+	}
+	test, define := o.directives[0], o.directives[1]
+	macro, _ := leadingWord(define.arg)
+	condition := strings.NewReplacer(" ", "", "\t", "", "(", "", ")", "").Replace(test.name + test.arg)
+	if define.name != "define" || condition != "ifndef"+macro && condition != "if!defined"+macro {
+		return ""
+	}
+	depth := 0
+	for i, d := range o.directives {
+		switch {
+		case d.opens():
+			depth++
+		case d.name == "endif":
+			depth--
+		}
+		if depth == 1 && d.branches() || depth == 0 && i < len(o.directives)-1 {
+			return ""
+		}
+	}
+	return macro
+}

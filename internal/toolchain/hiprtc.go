@@ -1,0 +1,117 @@
+package toolchain
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+	"unsafe"
+
+	"github.com/kernflow/kernflow/internal/backend/dl"
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+var hipSearch = search{
+	variables: []string{"ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"},
+	roots:     []string{"/opt/rocm"},
+	stem:      "libhiprtc.so",
+	tool:      "hipcc",
+}
+
+type hiprtc struct {
+	id   Identity
+	load func() (*hipLibraries, error)
+}
+
+// HIPRTC returns the compiler from HIP to a code object for a target such as
+// "gfx942" or "gfx90a:xnack-".
+func HIPRTC(target string) (Compiler, error) {
+	if !regexp.MustCompile(`^gfx[0-9a-f]{3,4}(:[a-z]+[+-])*$`).MatchString(target) {
+		return nil, fmt.Errorf("%w: %q is no HIP target, such as gfx942", op.ErrUnsupported, target)
+	}
+	c, err := findHIPRTC()
+	if err != nil {
+		return nil, err
+	}
+	c.id.Target = target
+	return &c, nil
+}
+
+var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
+	for folder := range hipSearch.folders() {
+		for _, major := range []int{7, 6} {
+			library := filepath.Join(folder, "libhiprtc.so."+strconv.Itoa(major))
+			if !exists(library) {
+				continue
+			}
+			files, _ := filepath.Glob(filepath.Join(folder, "libamd_comgr.so.?"))
+			if files == nil {
+				continue
+			}
+			comgr := files[len(files)-1]
+			return hiprtc{
+				id: Identity{
+					Name:   "hiprtc " + cmp.Or(versionAfter(realPath(library)), strconv.Itoa(major)),
+					Detail: ownHeaders(),
+					files:  installed(library, comgr),
+				},
+				load: sync.OnceValues(func() (*hipLibraries, error) { return loadHIP(comgr, library) }),
+			}, nil
+		}
+	}
+	return hiprtc{}, fmt.Errorf("%w: found no hiprtc of ROCm 6 or 7; install ROCm or conda's hip-runtime-amd, "+
+		"and set ROCM_PATH to its folder", op.ErrUnsupported)
+})
+
+func (c *hiprtc) Identity() Identity { return c.id }
+
+func (c *hiprtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
+	source, given, err := prepare(p, op.HIP, DialectHIP)
+	if err != nil {
+		return nil, err
+	}
+	lib, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	if !lib.knows(c.id.Target) {
+		return nil, fmt.Errorf("%w: %s does not know the target %s", op.ErrUnsupported, c.id.Name, c.id.Target)
+	}
+	options := append([]string{"--offload-arch=" + c.id.Target}, given...)
+	return buildProbed(lib.rtc, job{name: "kernflow.hip", source: source, headers: hipHeaders(), options: options}, kernels)
+}
+
+// hipLibraries binds hiprtc, and comgr, which is the compiler behind it.
+type hipLibraries struct {
+	*rtc
+	isaMetadata, destroyMetadata dl.Func
+}
+
+func loadHIP(comgr, library string) (*hipLibraries, error) {
+	r, err := loadRTC("hiprtc", "Code", comgr, library)
+	if err != nil {
+		return nil, err
+	}
+	h := &hipLibraries{rtc: r}
+	lib, err := dl.Open(comgr)
+	if err == nil {
+		err = lib.Bind(map[string]*dl.Func{"amd_comgr_get_isa_metadata": &h.isaMetadata, "amd_comgr_destroy_metadata": &h.destroyMetadata})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", op.ErrUnsupported, err)
+	}
+	return h, nil
+}
+
+// knows is asked first because hiprtc aborts the process on an unknown target.
+func (h *hipLibraries) knows(target string) bool {
+	var node uintptr
+	isa := dl.CString("amdgcn-amd-amdhsa--" + target)
+	if int32(h.isaMetadata.Call(uintptr(unsafe.Pointer(isa)), uintptr(unsafe.Pointer(&node)))) != 0 {
+		return false
+	}
+	h.destroyMetadata.Call(node)
+	return true
+}

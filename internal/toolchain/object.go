@@ -1,0 +1,214 @@
+package toolchain
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// object is what compiled code says of itself.
+type object struct {
+	// kernels is by symbol.
+	kernels map[string]*resources
+	globals []op.Global
+}
+
+type resources struct {
+	registers, sharedBytes int
+	// offsets is by a parameter's position. It may be empty.
+	offsets map[int]int32
+	// code is the machine code, in a cubin.
+	code []byte
+}
+
+func readObject(out output) (*object, error) {
+	if out.code == nil {
+		return readPTX(out.ptx), nil
+	}
+	// CUDA 12 keeps its own version where debug/elf insists on ELF's.
+	const versionAt = 20
+	code := slices.Clone(out.code)
+	if len(code) > versionAt {
+		code[versionAt] = byte(elf.EV_CURRENT)
+	}
+	f, err := elf.NewFile(bytes.NewReader(code))
+	var symbols []elf.Symbol
+	if err == nil {
+		symbols, err = f.Symbols()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kernflow: reading the compiler's output: %w", err)
+	}
+	o := &object{kernels: map[string]*resources{}}
+	if f.Machine == elf.EM_AMDGPU {
+		o.readCodeObject(f, symbols)
+	} else {
+		o.readCubin(f, symbols)
+	}
+	return o, nil
+}
+
+// addGlobal leaves out what the compiler and its libraries define.
+func (o *object) addGlobal(symbol string, bytes int64, constant bool) {
+	name, template := demangle(symbol)
+	if name == "" || bytes == 0 || !isIdentifier(symbol) ||
+		hasAnyPrefix(name, "__", "$", "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "nvcuda::", "std::") {
+		return
+	}
+	if template {
+		name = symbol // Each instance needs a name of its own.
+	}
+	o.globals = append(o.globals, op.Global{Name: name, Symbol: symbol, Bytes: bytes, Const: constant})
+}
+
+// The marks in a cubin. nvdisasm shows them by these names.
+const (
+	stoCUDAEntry       = 0x10
+	eifmtSVal          = 4
+	eiattrKParamInfo   = 0x17
+	eiattrRegCount     = 0x2f
+	eiattrKParamInfoV2 = 0x45
+)
+
+func (o *object) readCubin(f *elf.File, symbols []elf.Symbol) {
+	for _, s := range symbols {
+		section := sectionOf(f, s)
+		switch kind := elf.ST_TYPE(s.Info); {
+		case kind == elf.STT_FUNC && s.Other&stoCUDAEntry != 0:
+			o.kernels[s.Name] = &resources{offsets: map[int]int32{}}
+		case kind != elf.STT_SECTION && hasAnyPrefix(section, ".nv.global", ".nv.constant3"):
+			o.addGlobal(s.Name, int64(s.Size), section == ".nv.constant3")
+		}
+	}
+	for _, section := range f.Sections {
+		if r := o.kernels[strings.TrimPrefix(section.Name, ".nv.shared.")]; r != nil {
+			r.sharedBytes = int(section.Size)
+		}
+		if r := o.kernels[strings.TrimPrefix(section.Name, ".text.")]; r != nil {
+			r.code, _ = section.Data()
+		}
+		if strings.HasPrefix(section.Name, ".nv.info") {
+			o.readAttributes(section, symbols)
+		}
+	}
+}
+
+func (o *object) readAttributes(section *elf.Section, symbols []elf.Symbol) {
+	r, le := o.kernels[strings.TrimPrefix(section.Name, ".nv.info.")], binary.LittleEndian
+	for attribute, value := range cubinAttributes(section) {
+		i := int(le.Uint32(value)) - 1 // debug/elf leaves out the first symbol.
+		switch {
+		case attribute == eiattrRegCount && 0 <= i && i < len(symbols) && o.kernels[symbols[i].Name] != nil:
+			o.kernels[symbols[i].Name].registers = int(le.Uint32(value[4:]))
+		case r != nil && (attribute == eiattrKParamInfo || attribute == eiattrKParamInfoV2):
+			r.offsets[int(le.Uint16(value[4:]))] = int32(le.Uint16(value[6:]))
+		}
+	}
+}
+
+// cubinAttributes yields the attributes that have eight or more bytes of value.
+func cubinAttributes(section *elf.Section) iter.Seq2[byte, []byte] {
+	return func(yield func(byte, []byte) bool) {
+		data, _ := section.Data()
+		for len(data) >= 4 {
+			n := 0
+			if data[0] == eifmtSVal {
+				n = min(int(binary.LittleEndian.Uint16(data[2:])), len(data)-4)
+			}
+			if n >= 8 && !yield(data[1], data[4:4+n]) {
+				return
+			}
+			data = data[4+n:]
+		}
+	}
+}
+
+func (o *object) readCodeObject(f *elf.File, symbols []elf.Symbol) {
+	var notes []byte
+	if section := f.Section(".note"); section != nil {
+		notes, _ = section.Data()
+	}
+	for _, s := range symbols {
+		if kernel, ok := strings.CutSuffix(s.Name, ".kd"); ok {
+			// The notes are MessagePack, with each kernel's keys in alphabetical order.
+			at := 0
+			if marks := regexp.MustCompile(`(?s)\.symbol.{1,3}` + regexp.QuoteMeta(s.Name)).FindIndex(notes); marks != nil {
+				at = marks[0]
+			}
+			const shared, registers = ".group_segment_fixed_size", ".vgpr_count"
+			o.kernels[kernel] = &resources{
+				sharedBytes: packedAfter(notes[:at], bytes.LastIndex, shared),
+				registers:   packedAfter(notes[at:], bytes.Index, registers),
+			}
+		} else if elf.ST_TYPE(s.Info) == elf.STT_OBJECT {
+			o.addGlobal(s.Name, int64(s.Size), sectionOf(f, s) == ".rodata")
+		}
+	}
+}
+
+// packedAfter returns the unsigned MessagePack number after a key, or 0.
+func packedAfter(data []byte, find func(data, key []byte) int, key string) int {
+	at := find(data, []byte(key))
+	if at < 0 || at+len(key) >= len(data) {
+		return 0
+	}
+	const uint8Tag, uint32Tag = 0xcc, 0xce
+	tag, rest := data[at+len(key)], data[at+len(key)+1:]
+	if tag < uint8Tag || tag > uint32Tag {
+		return int(tag)
+	}
+	n := 0
+	for _, b := range rest[:min(len(rest), 1<<(tag-uint8Tag))] {
+		n = n<<8 | int(b)
+	}
+	return n
+}
+
+func sectionOf(f *elf.File, s elf.Symbol) string {
+	if int(s.Section) < len(f.Sections) {
+		return f.Sections[s.Section].Name
+	}
+	return ""
+}
+
+func readPTX(ptx string) *object {
+	o := &object{kernels: map[string]*resources{}}
+	for _, match := range regexp.MustCompile(`(?m)^(?:\.\w+ )*\.entry ([\w$]+)`).FindAllStringSubmatch(ptx, -1) {
+		o.kernels[match[1]] = &resources{}
+	}
+	variable := regexp.MustCompile(`(?m)^(?:\.visible |\.weak )?\.(global|const) .*?\.[bsuf](\d+) ([\w$]+)(?:\[(\d+)\])?`)
+	for _, match := range variable.FindAllStringSubmatch(ptx, -1) {
+		bits, _ := strconv.ParseInt(match[2], 10, 64)
+		n, _ := strconv.ParseInt(match[4], 10, 64)
+		o.addGlobal(match[3], bits/8*max(n, 1), match[1] == "const")
+	}
+	return o
+}
+
+// names returns the kernels that can be asked for by a name alone, and those
+// that cannot because several share it.
+func (o *object) names() (unique, overloaded []string) {
+	count := map[string]int{}
+	for symbol := range o.kernels {
+		if name, template := demangle(symbol); name != "" && !template {
+			count[name]++
+		}
+	}
+	for name, n := range count {
+		if n == 1 {
+			unique = append(unique, name)
+		} else {
+			overloaded = append(overloaded, name)
+		}
+	}
+	slices.Sort(unique)
+	return unique, overloaded
+}

@@ -1,0 +1,195 @@
+package toolchain
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// probeFile stands, in diagnostics, for the lines that name the kernels: line 1
+// names the first.
+const probeFile = "kernflow-kernels"
+
+func buildGenerated(lib *rtc, j job) (*Binary, error) {
+	out, err := lib.run(j)
+	if err != nil {
+		return nil, err
+	}
+	return binaryOf(out), nil
+}
+
+// buildProbed compiles C++, and learns the signatures of its kernels.
+func buildProbed(lib *rtc, j job, kernels []string) (*Binary, error) {
+	p := prober{lib: lib, job: j, declarations: declarationsOf(j.source), tried: map[string]bool{}}
+	for _, name := range kernels {
+		if !isKernelName(name) {
+			return nil, p.unknown(name)
+		}
+		p.add(name)
+	}
+	p.required = len(p.names)
+	for _, d := range p.functions {
+		if d.kernel && !d.template {
+			p.add(d.name)
+		}
+	}
+	return p.build()
+}
+
+func binaryOf(out output) *Binary {
+	b := &Binary{Code: out.code, Log: out.log, Warnings: slices.DeleteFunc(ParseLog(out.log), isOurs)}
+	if b.Code == nil {
+		b.Code = []byte(out.ptx)
+	}
+	return b
+}
+
+// isKernelName reports whether name can stand as one expression on one line.
+func isKernelName(name string) bool {
+	return strings.TrimSpace(name) != "" && !strings.ContainsAny(name, "\x00\r\n;#\\\"") &&
+		withoutComments(name) == strings.TrimSpace(name) && strings.Count(name, "(") == strings.Count(name, ")")
+}
+
+// prober has the compiler describe kernels, which takes their names. It guesses
+// those from the source, and compiles again only if it guessed wrong.
+type prober struct {
+	lib *rtc
+	job job
+	declarations
+	// names holds first the required names, then the guesses.
+	names    []string
+	required int
+	tried    map[string]bool
+}
+
+func (p *prober) add(name string) {
+	if !p.tried[name] {
+		p.tried[name], p.names = true, append(p.names, name)
+	}
+}
+
+func (p *prober) build() (*Binary, error) {
+	for {
+		out, err := p.run(p.names)
+		if failure, ok := errors.AsType[*op.CompileError](err); ok {
+			if err = p.dropGuesses(failure); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		o, err := readObject(out)
+		if err != nil {
+			return nil, err
+		}
+		before := len(p.names)
+		present, _ := o.names()
+		for _, name := range present {
+			p.add(name)
+		}
+		if len(p.names) == before {
+			return p.describe(out, o)
+		}
+	}
+}
+
+func (p *prober) run(names []string) (output, error) {
+	j := p.job
+	if j.kernels = names; len(names) > 0 {
+		var b strings.Builder
+		fmt.Fprintf(&b, "%s#line 1 \"kernflow-probe\"\n%s#line 1 %s\n", j.source, embedded("probe.h"), quote(probeFile))
+		for i, name := range names {
+			fmt.Fprintf(&b, "__KF_PROBE(%d, %s)\n", i, name)
+		}
+		j.source = b.String()
+	}
+	return p.lib.run(j)
+}
+
+// isOurs reports whether d is about text that kernflow added, or the compiler
+// on its behalf.
+func isOurs(d op.Diagnostic) bool {
+	return d.File == "__nv_name_map" || hasAnyPrefix(d.File, probeFile, "kernflow-probe")
+}
+
+// dropGuesses drops the guesses that may have caused a failure. If there are none,
+// it returns what the user should see.
+func (p *prober) dropGuesses(failure *op.CompileError) error {
+	blamed, ours, theirs := map[int]bool{}, false, false
+	for _, d := range failure.Diagnostics {
+		if d.Severity == "error" {
+			ours, theirs = ours || isOurs(d), theirs || !isOurs(d)
+			blamed[d.Line-1] = blamed[d.Line-1] || d.File == probeFile
+		}
+	}
+	switch {
+	case !ours:
+		return failure
+	case theirs && len(p.names) > 0:
+		// The log is clearer without what followed from the user's error.
+		if _, err := p.run(nil); err != nil {
+			return err
+		}
+		if len(p.names) == p.required {
+			failure.Diagnostics = slices.DeleteFunc(failure.Diagnostics, isOurs)
+			return failure
+		}
+	}
+	kept := slices.Clone(p.names[:p.required])
+	for i, name := range p.names {
+		if i < p.required && blamed[i] && !theirs {
+			return p.unknown(name)
+		} else if i >= p.required && !blamed[i] {
+			kept = append(kept, name)
+		}
+	}
+	switch {
+	case len(kept) < len(p.names):
+		p.names = kept
+	case len(p.names) > p.required:
+		p.names = p.names[:p.required]
+	case p.required > 0:
+		return p.unknown(strings.Join(p.names, " or "))
+	default:
+		return failure
+	}
+	return nil
+}
+
+// unknown returns the error for a name that is no kernel's.
+func (p *prober) unknown(name string) error {
+	out, err := p.run(nil)
+	if err != nil {
+		return err
+	}
+	o, err := readObject(out)
+	if err != nil {
+		return err
+	}
+	names, overloaded := o.names()
+	if slices.Contains(overloaded, name) {
+		return nameError(fmt.Sprintf("several kernels are named %s; give each a name of its own", name))
+	}
+	for _, d := range p.functions {
+		if d.kernel && d.template {
+			names = append(names, d.name+"<...>")
+		}
+	}
+	return unknownKernel(name, append(names, overloaded...))
+}
+
+func unknownKernel(name string, kernels []string) *op.CompileError {
+	list := "no kernels"
+	if len(kernels) > 0 {
+		list = strings.Join(slices.Compact(slices.Sorted(slices.Values(kernels))), ", ")
+	}
+	return nameError(fmt.Sprintf("there is no kernel %q; the program has %s", name, list))
+}
+
+func nameError(message string) *op.CompileError {
+	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{{Severity: "error", Message: message}}}
+}

@@ -1,0 +1,236 @@
+// Package client is the executor for a device of another machine. It sends work to
+// its worker in one pipelined stream, and hears back only at fences and calls.
+//
+// It imports packages cpu, executor, ir, link and wire.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/remote/internal/transport"
+	"github.com/kernflow/kernflow/remote/internal/wire"
+)
+
+// Executor runs work in a worker.
+type Executor struct {
+	info     op.DeviceInfo
+	endpoint transport.Endpoint
+	conn     *grpc.ClientConn
+	stream   wire.Worker_RunClient
+	bulk     *transport.Bulk
+	out      outbox
+	checks   checks
+	// near says that the last fence that was waited for passed within spinTime.
+	near atomic.Bool
+
+	// alive ends with the session. Its cause is the error of all that comes later.
+	alive   context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	lastID uint64
+	calls  map[uint64]chan *wire.Answer
+	// fences holds, for each queue, those that have not passed.
+	fences map[uint64][]*fence
+	stats  op.Stats
+	// epoch is when the worker started, by this machine's clock.
+	epoch time.Time
+	// unreachable says when the worker last failed to pull from an address.
+	unreachable map[string]time.Time
+}
+
+var _ op.Executor = (*Executor)(nil)
+
+// Dial makes a gRPC client of a connection whose TLS handshake is done, so that a
+// failed handshake keeps its cause. The client never connects again.
+func Dial(conn net.Conn, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	once := make(chan net.Conn, 1)
+	once <- conn
+	close(once)
+	return grpc.NewClient("passthrough:///kernflow", append(options,
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if conn, first := <-once; first {
+				return conn, nil
+			}
+			return nil, errors.New("the server has closed the connection")
+		}))...)
+}
+
+// Attach connects to the worker of a session at a server's address. ctx is only
+// for connecting.
+func Attach(ctx context.Context, address string, session *wire.Session) (*Executor, error) {
+	if len(session.Route) != len(transport.Route{}) {
+		return nil, errors.New("its answer has no route to a worker")
+	}
+	x := &Executor{
+		info: session.Info.IR(), endpoint: transport.Endpoint{Address: address, Route: transport.Route(session.Route), Pin: session.Pin},
+		calls: map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{}, unreachable: map[string]time.Time{},
+	}
+	conn, err := x.endpoint.Dial(ctx, transport.CommandProtocol)
+	if err != nil {
+		return nil, err
+	}
+	// Fixed windows also spare each reply the ping that gRPC would size them by.
+	x.conn, err = Dial(conn, grpc.WithStaticStreamWindowSize(wire.WindowBytes), grpc.WithStaticConnWindowSize(wire.WindowBytes))
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	x.alive, x.end = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, func() { x.end(ctx.Err()) })()
+	x.stream, err = wire.NewWorkerClient(x.conn).Run(wire.WithSecret(x.alive, session.Key),
+		grpc.ForceCodecV2(wire.Codec()), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		x.end(err)
+		conn.Close()
+		return nil, errors.Join(err, x.conn.Close())
+	}
+	x.bulk = transport.NewBulk(x.alive, x.endpoint, session.Key)
+	x.out.init(x.alive, x.stream)
+	x.running.Go(x.out.send)
+	x.running.Go(func() {
+		_ = x.lose(x.receive())
+		x.conn.Close()
+	})
+	return x, nil
+}
+
+var errClosed = fmt.Errorf("%w device", op.ErrClosed)
+
+// lose ends the session, and returns the error that it has ended with.
+func (x *Executor) lose(cause error) error {
+	switch s, _ := status.FromError(cause); {
+	case errors.Is(cause, io.EOF) && x.out.closing():
+		x.end(errClosed)
+	case s.Code() == codes.Unavailable:
+		x.end(fmt.Errorf("%w: %s at %s: the server or this client's worker has ended, or cannot be reached: %s",
+			op.ErrDeviceLost, x.info.Spec, x.endpoint.Address, s.Message()))
+	default:
+		x.end(fmt.Errorf("%w: %s at %s: %s", op.ErrDeviceLost, x.info.Spec, x.endpoint.Address, s.Message()))
+	}
+	return context.Cause(x.alive)
+}
+
+var errUnasked = errors.New("the server has answered what nobody asked")
+
+func (x *Executor) receive() error {
+	for {
+		reply, err := x.stream.Recv()
+		if err != nil {
+			return err
+		}
+		if !x.deliver(reply) {
+			return errUnasked
+		}
+	}
+}
+
+func (x *Executor) deliver(reply *wire.Reply) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch kind := reply.Kind.(type) {
+	case *wire.Reply_Passed:
+		waiting := x.fences[kind.Passed.Queue]
+		if len(waiting) == 0 {
+			return false
+		}
+		waiting[0].passed = kind.Passed
+		x.out.heard.Store(max(x.out.heard.Load(), waiting[0].end))
+		close(waiting[0].done)
+		waiting[0], x.fences[kind.Passed.Queue] = nil, waiting[1:]
+	case *wire.Reply_Answer:
+		caller := x.calls[kind.Answer.Id]
+		if caller == nil {
+			return false
+		}
+		delete(x.calls, kind.Answer.Id)
+		caller <- kind.Answer
+	}
+	return true
+}
+
+func (x *Executor) newID() uint64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.lastID++
+	return x.lastID
+}
+
+// call sends the call that fill completes, and waits for its answer.
+func (x *Executor) call(fill func(*wire.Encoder, *wire.Call) error) (*wire.Answer, error) {
+	c, answer := &wire.Call{Id: x.newID()}, make(chan *wire.Answer, 1)
+	err := x.out.add(func(e *wire.Encoder) error {
+		if err := fill(e, c); err != nil {
+			return err
+		}
+		if err := e.Add(&wire.Command{Kind: &wire.Command_Call{Call: c}}); err != nil {
+			return err
+		}
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.calls[c.Id] = answer
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	x.out.hurry()
+	select {
+	case a := <-answer:
+		return a, a.Error.Err()
+	case <-x.alive.Done():
+		return nil, context.Cause(x.alive)
+	}
+}
+
+// ask is call for a call that names no kernel and no graph.
+func (x *Executor) ask(c *wire.Call) (*wire.Answer, error) {
+	return x.call(func(_ *wire.Encoder, sent *wire.Call) error {
+		sent.Kind = c.Kind
+		return nil
+	})
+}
+
+// tell sends a command that has no answer.
+func (x *Executor) tell(c *wire.Command) error {
+	return x.out.add(func(e *wire.Encoder) error { return e.Add(c) })
+}
+
+// Info implements op.Executor.
+func (x *Executor) Info() op.DeviceInfo { return x.info }
+
+// Stats implements op.Executor. Once the session has ended, it gives the
+// last counts that it has seen.
+func (x *Executor) Stats() op.Stats {
+	a, err := x.ask(&wire.Call{Kind: &wire.Call_Stats{Stats: &wire.Empty{}}})
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.stats.BytesInUse = 0; err == nil {
+		x.stats = a.Stats.IR()
+	}
+	return x.stats
+}
+
+// Close implements op.Executor. It returns when the worker has freed the
+// device's memory.
+func (x *Executor) Close() error {
+	x.Stats()
+	x.out.close()
+	x.running.Wait()
+	return nil
+}

@@ -1,0 +1,95 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/remote/internal/wire"
+)
+
+// Load implements op.Executor.
+func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
+	if sig := x.checks.signature(k); sig != nil {
+		return sig, nil
+	}
+	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+		index, err := e.Kernel(k)
+		c.Kind = &wire.Call_LoadKernel{LoadKernel: index}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	sig, err := a.Signature.IR()
+	if err == nil {
+		x.checks.remember(k, sig)
+	}
+	return sig, err
+}
+
+// Build implements op.Executor.
+func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
+	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+		index, err := e.Program(p)
+		c.Kind = &wire.Call_BuildProgram{BuildProgram: index}
+		return err
+	})
+	return wire.Globals(a.GetGlobals()), err
+}
+
+// BuildFor implements op.Executor.
+func (x *Executor) BuildFor(kernels []*op.ForKernel) error {
+	_, err := x.call(func(e *wire.Encoder, c *wire.Call) (err error) {
+		indices := make([]uint64, len(kernels))
+		for i, k := range kernels {
+			if indices[i], err = e.ForKernel(k); err != nil {
+				return err
+			}
+		}
+		c.Kind = &wire.Call_BuildForKernels{BuildForKernels: &wire.Indices{Indices: indices}}
+		return nil
+	})
+	return err
+}
+
+// Prepare implements op.Executor. Without wait it only checks the arguments,
+// and the worker compiles when the work reaches it.
+func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
+	load := x.Load
+	if !wait {
+		load = x.checks.known
+	}
+	if err := x.checks.work(w, load); errors.Is(err, errNotLoaded) {
+		return false, nil
+	} else if err != nil || !wait {
+		return err == nil, err
+	}
+	_, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+		m, err := e.Submit(0, w)
+		c.Kind = &wire.Call_Prepare{Prepare: m}
+		return err
+	})
+	return err == nil, err
+}
+
+// Explain implements op.Executor.
+func (x *Executor) Explain(g *op.Graph, b *op.Slots) (*op.Explanation, error) {
+	if err := x.checks.work(&op.Work{Graph: g, Slots: b}, x.Load); err != nil {
+		return nil, err
+	}
+	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+		m, err := e.Launch(g, b)
+		c.Kind = &wire.Call_Explain{Explain: m}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a.Explanation.IR()
+}
+
+// Release implements op.Executor.
+func (x *Executor) Release(g *op.Graph) {
+	x.checks.graphs.Delete(g)
+	_ = x.out.add(func(e *wire.Encoder) error { return e.Release(g) })
+}

@@ -1,0 +1,144 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/remote/internal/wire"
+)
+
+type queue struct {
+	x  *Executor
+	id uint64
+	// unmarked is guarded by the outbox, so it is in the order that the worker sees.
+	unmarked []*op.Work
+}
+
+// NewQueue implements op.Executor.
+func (x *Executor) NewQueue() (op.Queue, error) {
+	q := &queue{x: x, id: x.newID()}
+	a, err := x.ask(&wire.Call{Kind: &wire.Call_OpenQueue{OpenQueue: q.id}})
+	if err != nil {
+		return nil, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.epoch.IsZero() {
+		// This places spans where the client would first hear of them.
+		x.epoch = time.Now().Add(-time.Duration(a.Now))
+	}
+	return q, nil
+}
+
+func (q *queue) Submit(w *op.Work) error {
+	return q.x.out.add(func(e *wire.Encoder) error {
+		m, err := e.Submit(q.id, w)
+		if err != nil {
+			return err
+		}
+		if err = e.Add(&wire.Command{Kind: &wire.Command_Submit{Submit: m}}); err == nil {
+			q.unmarked = append(q.unmarked, w)
+		}
+		return err
+	})
+}
+
+func (q *queue) After(other op.Queue) error {
+	return q.x.tell(&wire.Command{Kind: &wire.Command_After{After: &wire.After{Queue: q.id, Other: other.(*queue).id}}})
+}
+
+func (q *queue) Mark() (op.Fence, error) {
+	x := q.x
+	f := &fence{x: x, done: make(chan struct{})}
+	err := x.out.add(func(e *wire.Encoder) error {
+		if err := e.Add(&wire.Command{Kind: &wire.Command_Mark{Mark: q.id}}); err != nil {
+			return err
+		}
+		f.end, f.works, q.unmarked = x.out.end(), q.unmarked, nil
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.fences[q.id] = append(x.fences[q.id], f)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func errNative(what string) error {
+	return fmt.Errorf("%w: %s calls CUDA in this process, and the device is in another", op.ErrUnsupported, what)
+}
+
+func (q *queue) Native(func(uintptr, func(op.Range) (uintptr, error)) error) error {
+	return errNative("Native")
+}
+
+// Close has nothing to do once the session has ended.
+func (q *queue) Close() error {
+	x := q.x
+	a, _ := x.ask(&wire.Call{Kind: &wire.Call_CloseQueue{CloseQueue: q.id}})
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	delete(x.fences, q.id)
+	return a.GetError().Err()
+}
+
+type fence struct {
+	x     *Executor
+	works []*op.Work
+	// end is where its mark ends in the stream, and asked when it was first waited for.
+	end   int64
+	asked time.Time
+	// done is closed when passed is set.
+	done   chan struct{}
+	passed *wire.Passed
+}
+
+func (f *fence) arrived() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *fence) Poll(spin bool) bool {
+	if spin {
+		f.ask()
+	}
+	return f.arrived() || f.x.alive.Err() != nil
+}
+
+func (f *fence) Wait() error {
+	x := f.x
+	f.ask()
+	select {
+	case <-f.done:
+	case <-x.alive.Done():
+	}
+	if !f.asked.IsZero() {
+		x.near.Store(time.Since(f.asked) < spinTime)
+	}
+	if !f.arrived() {
+		return context.Cause(x.alive)
+	}
+	for _, r := range f.passed.Results {
+		if r.Index >= uint64(len(f.works)) {
+			return x.lose(errUnasked)
+		}
+		w := f.works[r.Index]
+		if w.Err = r.Error.Err(); w.Transfer != nil && w.Transfer.Download {
+			copy(w.Transfer.Host, r.Data)
+		}
+		for _, s := range r.Spans {
+			w.Spans = append(w.Spans, op.Span{
+				Name: string(s.Name), Start: x.epoch.Add(time.Duration(s.Start)), End: x.epoch.Add(time.Duration(s.End)),
+			})
+		}
+	}
+	return f.passed.Error.Err()
+}

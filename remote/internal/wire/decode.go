@@ -1,0 +1,183 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kernflow/kernflow/internal/compiler/codegen"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
+)
+
+// Each decodes the batch's commands and visits them, until one fails.
+func (b Batch) Each(visit func(c *Command, last bool) error) error {
+	options := proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: MaxDepth + 10}
+	for len(b) > 0 {
+		field, kind, head := protowire.ConsumeTag(b)
+		if head < 0 || field != commandsField || kind != protowire.BytesType {
+			return errors.New("a message is not a list of commands")
+		}
+		encoded, size := protowire.ConsumeBytes(b[head:])
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		c := new(Command)
+		if err := options.Unmarshal(encoded, c); err != nil {
+			return err
+		}
+		b = b[head+size:]
+		if err := visit(c, len(b) == 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Decoder is the other end of an Encoder, for one goroutine at a time. After an
+// error it is of no more use.
+//
+// It checks the form of work. Whether memory exists is for its caller to check, and
+// whether arguments suit their kernels for the executor.
+type Decoder struct {
+	programs   []*op.Program
+	kernels    []*op.Kernel
+	forKernels []*op.ForKernel
+	graphs     map[uint64]*HeldGraph
+
+	maxBytes, tableBytes, graphBytes int64
+}
+
+// NewDecoder returns a decoder that holds about maxBytes of kernels and graphs at most.
+func NewDecoder(maxBytes int64) *Decoder {
+	return &Decoder{graphs: map[uint64]*HeldGraph{}, maxBytes: maxBytes}
+}
+
+// Define carries out a command that changes the decoder's tables or adds a graph.
+func (d *Decoder) Define(c *Command) (err error) {
+	switch kind := c.Kind.(type) {
+	case *Command_Forget:
+		d.programs, d.kernels, d.forKernels, d.tableBytes = nil, nil, nil, 0
+		return nil
+	case *Command_Graph:
+		return d.addGraph(kind.Graph)
+	case *Command_Program:
+		err = d.addProgram(kind.Program)
+	case *Command_Kernel:
+		err = d.addKernel(kind.Kernel)
+	case *Command_ForKernel:
+		err = d.addForKernel(kind.ForKernel)
+	default:
+		err = errors.New("a command is of no known kind")
+	}
+	if err != nil {
+		return err
+	}
+	d.tableBytes += int64(proto.Size(c)) + entryBytes
+	return d.checkHeld()
+}
+
+func (d *Decoder) checkHeld() error {
+	if d.tableBytes+d.graphBytes > d.maxBytes {
+		return fmt.Errorf("its kernels and graphs take more than the server's limit of %d bytes: close graphs that are no longer needed", d.maxBytes)
+	}
+	return nil
+}
+
+func settings(list []*Setting) ([]op.Setting, error) {
+	return toolchain.CheckSettings(each(list, func(s *Setting) op.Setting {
+		return op.Setting{Kind: op.SettingKind(min(s.Kind, 0xff)), Name: string(s.Name), Value: string(s.Value), Bare: s.Bare}
+	}))
+}
+
+func (d *Decoder) addProgram(m *Program) error {
+	checked, err := settings(m.Settings)
+	if err != nil {
+		return err
+	}
+	p, err := toolchain.NewProgram(op.Language(min(m.Language, 0xff)), string(m.Source.GetText()), checked)
+	if err != nil {
+		return err
+	}
+	p.Name, p.Headers = string(m.Source.GetName()), map[string]string{}
+	valid := fs.ValidPath(p.Name)
+	for _, h := range m.Headers {
+		p.Headers[string(h.Name)], valid = string(h.Text), valid && fs.ValidPath(string(h.Name))
+	}
+	if !valid {
+		return errors.New("a program's file has a path that leaves the program")
+	}
+	d.programs = append(d.programs, p)
+	return nil
+}
+
+func (d *Decoder) addKernel(m *Kernel) error {
+	p, err := d.Program(m.Program)
+	d.kernels = append(d.kernels, &op.Kernel{Program: p, Name: string(m.Name)})
+	return err
+}
+
+func (d *Decoder) addForKernel(m *ForKernel) error {
+	checked, err := settings(m.Settings)
+	if err != nil {
+		return err
+	}
+	k, err := codegen.NewFor(string(m.Name), string(m.Params), string(m.Body), checked)
+	d.forKernels = append(d.forKernels, k)
+	return err
+}
+
+func lookUp[T any](table []*T, index uint64, what string) (*T, error) {
+	if index >= uint64(len(table)) {
+		return nil, fmt.Errorf("there is no %s %d", what, index)
+	}
+	return table[index], nil
+}
+
+// Program returns the program at an index.
+func (d *Decoder) Program(index uint64) (*op.Program, error) {
+	return lookUp(d.programs, index, "program")
+}
+
+// Kernel returns the kernel at an index.
+func (d *Decoder) Kernel(index uint64) (*op.Kernel, error) { return lookUp(d.kernels, index, "kernel") }
+
+// ForKernel returns the For kernel at an index.
+func (d *Decoder) ForKernel(index uint64) (*op.ForKernel, error) {
+	return lookUp(d.forKernels, index, "For kernel")
+}
+
+// Work decodes m into w. For a launch it also returns the graph.
+func (d *Decoder) Work(m *Submit, w *op.Work) (g *HeldGraph, err error) {
+	if m.Timing > uint32(op.TimeSteps) {
+		return nil, fmt.Errorf("there is no timing %d", m.Timing)
+	}
+	w.Timing = op.Timing(m.Timing)
+	switch work := m.Work.(type) {
+	case *Submit_Op:
+		w.Op = new(op.Op)
+		err = d.op(work.Op, w.Op, nil, 0)
+	case *Submit_Launch:
+		if g, err = d.Launch(work.Launch); err == nil {
+			w.Graph, w.Slots = &g.Graph, g.Bindings
+		}
+	case *Submit_Upload:
+		w.Transfer = &op.Transfer{Device: work.Upload.Range(), Host: work.Upload.Data}
+		err = CheckSmall(w.Transfer.Device)
+	case *Submit_Download:
+		w.Transfer = &op.Transfer{Device: work.Download.IR(), Download: true}
+		err = CheckSmall(w.Transfer.Device)
+	}
+	return g, err
+}
+
+// CheckSmall refuses a transfer that is too large for the command stream.
+func CheckSmall(r op.Range) error {
+	if r.Len < 0 || r.Len > op.MaxQueuedTransfer {
+		return fmt.Errorf("a transfer of %d bytes is among the commands, where the limit is %d", r.Len, op.MaxQueuedTransfer)
+	}
+	return nil
+}

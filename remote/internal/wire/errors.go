@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"errors"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+var sentinels = [...]error{
+	Error_NO_DEVICE: op.ErrNoDevice, Error_CLOSED: op.ErrClosed, Error_OUT_OF_MEMORY: op.ErrOutOfMemory,
+	Error_DEVICE_LOST: op.ErrDeviceLost, Error_UNSUPPORTED: op.ErrUnsupported,
+}
+
+// NewError encodes err, which may be nil.
+func NewError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	m := &Error{Message: []byte(err.Error())}
+	for i, sentinel := range sentinels {
+		if errors.Is(err, sentinel) {
+			m.Sentinels = append(m.Sentinels, Error_Sentinel(i))
+		}
+	}
+	if e, ok := errors.AsType[*op.CompileError](err); ok {
+		m.Compile = &Error_Compile{Log: []byte(e.Log), Diagnostics: each(e.Diagnostics, func(d op.Diagnostic) *Error_Diagnostic {
+			return &Error_Diagnostic{
+				File: []byte(d.File), Line: int64(d.Line), Column: int64(d.Column), Severity: d.Severity, Message: []byte(d.Message),
+			}
+		})}
+	}
+	if e, ok := errors.AsType[*op.ArgumentError](err); ok {
+		m.Argument = &Error_Argument{Kernel: []byte(e.Kernel), Param: []byte(e.Param), Want: []byte(e.Want), Got: []byte(e.Got)}
+	}
+	if e, ok := errors.AsType[*op.BoundsError](err); ok {
+		m.Bounds = &Error_Bounds{Kernel: []byte(e.Kernel), Param: []byte(e.Param), Index: e.Index, Length: e.Len}
+	}
+	return m
+}
+
+// Err returns an error with the text and the types of the original. m may be nil.
+func (m *Error) Err() error {
+	if m == nil {
+		return nil
+	}
+	err := &farError{message: string(m.Message)}
+	for _, s := range m.Sentinels {
+		if s >= 0 && int(s) < len(sentinels) {
+			err.causes = append(err.causes, sentinels[s])
+		}
+	}
+	if e := m.Compile; e != nil {
+		err.causes = append(err.causes, &op.CompileError{Log: string(e.Log), Diagnostics: each(e.Diagnostics, func(d *Error_Diagnostic) op.Diagnostic {
+			return op.Diagnostic{File: string(d.File), Line: int(d.Line), Column: int(d.Column), Severity: d.Severity, Message: string(d.Message)}
+		})})
+	}
+	if e := m.Argument; e != nil {
+		err.causes = append(err.causes, &op.ArgumentError{Kernel: string(e.Kernel), Param: string(e.Param), Want: string(e.Want), Got: string(e.Got)})
+	}
+	if e := m.Bounds; e != nil {
+		err.causes = append(err.causes, &op.BoundsError{Kernel: string(e.Kernel), Param: string(e.Param), Index: e.Index, Len: e.Length})
+	}
+	return err
+}
+
+// A farError is an error of another process.
+type farError struct {
+	message string
+	causes  []error
+}
+
+func (e *farError) Error() string   { return e.message }
+func (e *farError) Unwrap() []error { return e.causes }
