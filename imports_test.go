@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/lower"},
 	{"internal/schedule"},
 	{"internal/device"},
-	{"internal/testing/drivertest", "internal/testing/faulty"},
+	{"internal/testing/drivertest", "internal/testing/fakedevice", "internal/testing/faulty"},
 	{"internal/backend"},
 	{"internal/plan"},
 	{"internal/compiler"},
