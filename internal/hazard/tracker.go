@@ -1,7 +1,7 @@
-// Package hazard remembers who last wrote each byte of some memory, and who has
-// read it since. The planner and the engine both get their order from it.
-//
-// It imports only the standard library.
+// Package hazard works out which work must wait for which, from the bytes that each
+// reads and writes. A Tracker remembers who last wrote each byte and who has read it
+// since; the scheduler asks one as work arrives. A Graph does the same for a whole
+// list, and a Reducer drops its implied edges; plans and pictures come from those.
 package hazard
 
 import (
@@ -16,20 +16,22 @@ type Tracker[T comparable] struct {
 	// can forget it and stay as small as its live users.
 	Stale func(user T, wrote bool) bool
 
-	// The segments cover every address from 0, in order. They are kept in chunks
+	// The intervals cover every address from 0, in order. They are kept in chunks
 	// so that an insertion moves few of them.
-	chunks [][]segment[T]
-	// grown counts the segments made since the last sweep, and what reads of several
-	// segments have added. The sweep left kept segments and readers.
-	grown, kept, sweeps int
+	chunks [][]interval[T]
+	// A sweep is due when the tracker has doubled. kept counts the intervals and readers
+	// that the last one left, and grown those added since, apart from plain reads of
+	// one interval, which addReader keeps in check.
+	grown, kept int
+	sweeps      int
 }
 
-// A segment ends where the next one starts.
-type segment[T comparable] struct {
+// An interval ends where the next one starts.
+type interval[T comparable] struct {
 	start   int64
 	writer  T
 	readers []T
-	// earlier holds the readers from before the segment was split from its
+	// earlier holds the readers from before the interval was split from its
 	// neighbours, which share them.
 	earlier *shared[T]
 }
@@ -52,27 +54,18 @@ type Conflict[T any] struct {
 	Lo, Hi int64
 }
 
-// Reason names the hazard. reads says whether the new use reads.
-func (c Conflict[T]) Reason(reads bool) string {
-	switch {
-	case !c.Wrote:
-		return "write after read"
-	case reads:
-		return "read after write"
-	default:
-		return "write after write"
-	}
-}
-
 // Conflicts visits what a use of the bytes from lo to hi must wait for: their
 // last writers and, if it writes, all their readers since.
 func (t *Tracker[T]) Conflicts(lo, hi int64, write bool, visit func(Conflict[T])) {
 	var nobody T
-	t.each(lo, hi, func(s *segment[T], lo, hi int64) {
+	t.each(lo, hi, func(s *interval[T], lo, hi int64) {
 		if s.writer != nobody {
 			visit(Conflict[T]{s.writer, true, lo, hi})
 		}
-		for list := (&shared[T]{readers: s.readers, earlier: s.earlier}); write && list != nil; list = list.earlier {
+		if !write {
+			return
+		}
+		for list := (&shared[T]{readers: s.readers, earlier: s.earlier}); list != nil; list = list.earlier {
 			for _, reader := range list.readers {
 				visit(Conflict[T]{reader, false, lo, hi})
 			}
@@ -83,7 +76,7 @@ func (t *Tracker[T]) Conflicts(lo, hi int64, write bool, visit func(Conflict[T])
 // Unwritten visits the parts of a range that nobody has written.
 func (t *Tracker[T]) Unwritten(lo, hi int64, visit func(lo, hi int64)) {
 	var nobody T
-	t.each(lo, hi, func(s *segment[T], lo, hi int64) {
+	t.each(lo, hi, func(s *interval[T], lo, hi int64) {
 		if s.writer == nobody {
 			visit(lo, hi)
 		}
@@ -101,8 +94,9 @@ func (t *Tracker[T]) Record(lo, hi int64, write bool, user T) {
 	t.split(hi)
 	p := t.split(lo)
 	if !write {
-		t.each(lo, hi, func(s *segment[T], from, _ int64) {
-			if t.addReader(s, user); from != lo {
+		t.each(lo, hi, func(s *interval[T], from, _ int64) {
+			t.addReader(s, user)
+			if from != lo {
 				t.grown++
 			}
 		})
@@ -114,7 +108,7 @@ func (t *Tracker[T]) Record(lo, hi int64, write bool, user T) {
 	t.remove(position{p.chunk, p.index + 1}, hi)
 }
 
-func (t *Tracker[T]) addReader(s *segment[T], user T) {
+func (t *Tracker[T]) addReader(s *interval[T], user T) {
 	n := len(s.readers)
 	if n > 0 && s.readers[n-1] == user {
 		return
@@ -137,7 +131,9 @@ func (t *Tracker[T]) sweepShared(list *shared[T]) *shared[T] {
 		return nil
 	}
 	if list.swept != t.sweeps {
-		list.swept, list.readers, list.earlier = t.sweeps, t.live(list.readers), t.sweepShared(list.earlier)
+		list.swept = t.sweeps
+		list.readers = t.live(list.readers)
+		list.earlier = t.sweepShared(list.earlier)
 	}
 	if len(list.readers) == 0 {
 		return list.earlier
@@ -145,30 +141,35 @@ func (t *Tracker[T]) sweepShared(list *shared[T]) *shared[T] {
 	return list
 }
 
-// sweep forgets stale users and joins the segments that become alike.
+// sweep forgets stale users and joins the intervals that become alike.
 func (t *Tracker[T]) sweep() {
 	var nobody T
-	var kept []segment[T]
+	var kept []interval[T]
 	t.sweeps++
 	t.grown, t.kept = 0, 0
-	t.each(0, math.MaxInt64, func(s *segment[T], _, _ int64) {
+	t.each(0, math.MaxInt64, func(s *interval[T], _, _ int64) {
 		if s.writer != nobody && t.Stale(s.writer, true) {
 			s.writer = nobody
 		}
 		s.readers, s.earlier = t.live(s.readers), t.sweepShared(s.earlier)
-		if n := len(kept); n == 0 || kept[n-1].writer != s.writer || kept[n-1].earlier != s.earlier || !slices.Equal(kept[n-1].readers, s.readers) {
-			kept, t.kept = append(kept, *s), t.kept+1+len(s.readers)
+		if len(kept) == 0 || !s.sameUsers(&kept[len(kept)-1]) {
+			kept = append(kept, *s)
+			t.kept += 1 + len(s.readers)
 		}
 	})
 	t.chunks = slices.Collect(slices.Chunk(kept, chunkSize/2))
 }
 
-func (t *Tracker[T]) at(p position) *segment[T] { return &t.chunks[p.chunk][p.index] }
+func (s *interval[T]) sameUsers(other *interval[T]) bool {
+	return s.writer == other.writer && s.earlier == other.earlier && slices.Equal(s.readers, other.readers)
+}
 
-// find returns the segment that holds address x.
+func (t *Tracker[T]) at(p position) *interval[T] { return &t.chunks[p.chunk][p.index] }
+
+// find returns the interval that holds address x.
 func (t *Tracker[T]) find(x int64) position {
 	if t.chunks == nil {
-		t.chunks = [][]segment[T]{make([]segment[T], 1, 2)}
+		t.chunks = [][]interval[T]{make([]interval[T], 1, 2)}
 	}
 	c := last(len(t.chunks), func(i int) bool { return t.chunks[i][0].start <= x })
 	chunk := t.chunks[c]
@@ -188,10 +189,11 @@ func last(n int, holds func(int) bool) int {
 	return lo
 }
 
-func (t *Tracker[T]) each(lo, hi int64, visit func(s *segment[T], lo, hi int64)) {
+func (t *Tracker[T]) each(lo, hi int64, visit func(s *interval[T], lo, hi int64)) {
 	for p := t.find(lo); lo < hi; {
 		s, end := t.at(p), hi
-		if p.index++; p.index == len(t.chunks[p.chunk]) {
+		p.index++
+		if p.index == len(t.chunks[p.chunk]) {
 			p = position{p.chunk + 1, 0}
 		}
 		if p.chunk < len(t.chunks) {
@@ -202,7 +204,7 @@ func (t *Tracker[T]) each(lo, hi int64, visit func(s *segment[T], lo, hi int64))
 	}
 }
 
-// split makes a segment start at x, and returns it.
+// split makes an interval start at x, and returns it.
 func (t *Tracker[T]) split(x int64) position {
 	p := t.find(x)
 	s := t.at(p)
@@ -213,7 +215,8 @@ func (t *Tracker[T]) split(x int64) position {
 	if len(s.readers) > 0 {
 		s.readers, s.earlier = nil, &shared[T]{readers: s.readers, earlier: s.earlier}
 	}
-	chunk := slices.Insert(t.chunks[p.chunk], p.index+1, segment[T]{start: x, writer: s.writer, earlier: s.earlier})
+	upper := interval[T]{start: x, writer: s.writer, earlier: s.earlier}
+	chunk := slices.Insert(t.chunks[p.chunk], p.index+1, upper)
 	t.chunks[p.chunk] = chunk
 	if len(chunk) > chunkSize {
 		t.chunks = slices.Insert(t.chunks, p.chunk+1, slices.Clone(chunk[chunkSize/2:]))
@@ -222,7 +225,7 @@ func (t *Tracker[T]) split(x int64) position {
 	return t.find(x)
 }
 
-// remove deletes the segments from p up to the one that starts at hi.
+// remove deletes the intervals from p up to the one that starts at hi.
 func (t *Tracker[T]) remove(p position, hi int64) {
 	chunk := t.chunks[p.chunk]
 	if p.index < len(chunk) && chunk[p.index].start == hi {

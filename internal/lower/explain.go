@@ -125,7 +125,7 @@ func (e *Explanation) connect(trackers map[*schedule.Allocation]*hazard.Tracker[
 			}
 			linked[c.User] = true
 			edge := op.Edge{
-				From: c.User.last - 1, To: at.first - 1, Reason: c.Reason(u.Access&op.Read != 0),
+				From: c.User.last - 1, To: at.first - 1, Reason: reason(c.Wrote, u.Access),
 				Range: op.Range{Off: c.Lo, Len: c.Hi - c.Lo},
 			}
 			name := "a Go slice"
@@ -161,4 +161,14 @@ func (b *barriers) connect(e *Explanation, job *schedule.Request, at ends) {
 	if b.since = append(b.since, at); job.BeforeAll {
 		b.last = at
 	}
+}
+
+func reason(wrote bool, access op.Access) string {
+	switch {
+	case !wrote:
+		return hazard.WriteAfterRead
+	case access.Reads():
+		return hazard.ReadAfterWrite
+	}
+	return hazard.WriteAfterWrite
 }

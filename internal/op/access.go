@@ -10,6 +10,12 @@ const (
 	ReadWrite = Read | Write
 )
 
+// Reads reports whether the old content matters.
+func (a Access) Reads() bool { return a&Read != 0 }
+
+// Writes reports whether the content may change.
+func (a Access) Writes() bool { return a&Write != 0 }
+
 // Access is how the kernel touches memory passed for p.
 func (p *Param) Access() Access {
 	switch {

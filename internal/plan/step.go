@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/kernflow/kernflow/internal/compiler/codegen"
 	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
@@ -90,64 +88,48 @@ func (p *planner) touch(v *op.Value, access op.Access, reach reach, ctype string
 	return touch{place{p.bindings.Value(v).Range, reach, ctype}, v, access&op.Read != 0, access&op.Write != 0}
 }
 
-// trackers finds the conflicts in a sequence of touches.
-type trackers[T comparable] map[op.BufferID]*tracker[T]
-
-type tracker[T comparable] struct {
-	hazard.Tracker[T]
-	// end bounds the touches so far, and credit is how many conflicts they may yet have.
-	end    int64
-	credit int
+// hazards finds the edges between a list of fragments or of nodes.
+type hazards struct {
+	graph hazard.Graph[op.BufferID]
+	uses  []hazard.Use[op.BufferID]
 }
 
-// Where steps write rows of a table and others read all of it, every pair conflicts.
-// So once a buffer's touches have had this many conflicts each, the next user counts
-// as writing the whole buffer, and stands in for all before it.
+// conflictsPerTouch is the Budget of the graph, which keeps planning linear.
 const conflictsPerTouch = 32
 
-func (ts trackers[T]) of(t *touch) *tracker[T] {
-	tr := ts[t.Buffer]
-	if tr == nil {
-		tr = new(tracker[T])
-		ts[t.Buffer] = tr
-	}
-	return tr
+func newHazards() *hazards {
+	return &hazards{graph: hazard.Graph[op.BufferID]{Budget: conflictsPerTouch}}
 }
 
-// add visits the conflicts of one user's touches, and then records them.
-func (ts trackers[T]) add(touches []touch, user func(*place) T, visit func(*touch, hazard.Conflict[T])) {
-	own := len(touches)
-	for i := 0; i < len(touches); i++ {
-		t := &touches[i]
-		tr := ts.of(t)
-		if tr.credit < 0 && i < own {
-			whole := place{Range: op.Range{Buffer: t.Buffer, Len: tr.end}}
-			touches, tr.credit = append(slices.Clip(touches), touch{whole, t.value, t.load, true}), 0
-		}
-		tr.end, tr.credit = max(tr.end, t.end()), tr.credit+conflictsPerTouch
-		tr.Conflicts(t.Off, t.end(), t.write, func(c hazard.Conflict[T]) {
-			if visit(t, c); i < own {
-				tr.credit--
-			}
-		})
-	}
+// add returns the edges to the next in the list, which has these touches.
+func (h *hazards) add(touches []touch) []hazard.Edge[op.BufferID] {
+	h.uses = h.uses[:0]
 	for i := range touches {
 		t := &touches[i]
-		ts.of(t).Record(t.Off, t.end(), t.write, user(&t.place))
+		use := hazard.Use[op.BufferID]{Space: t.Buffer, Lo: t.Off, Hi: t.end()}
+		if t.load {
+			use.Access |= op.Read
+		}
+		if t.write {
+			use.Access |= op.Write
+		}
+		h.uses = append(h.uses, use)
 	}
+	return h.graph.Add(h.uses, hazard.Barrier{})
 }
 
 // findDependences fills in index and after for a list of steps.
 func findDependences(steps []*fragment) {
-	type user struct {
-		step  *fragment
-		place *place
-	}
-	ts := trackers[user]{}
+	h := newHazards()
 	for index, s := range steps {
 		s.index = index
-		ts.add(s.touches, func(at *place) user { return user{s, at} }, func(t *touch, c hazard.Conflict[user]) {
-			s.after = append(s.after, dependence{c.User.step, t.reach == anywhere || t.place != *c.User.place})
-		})
+		for _, e := range h.add(s.touches) {
+			on, inRegister := steps[e.From], false
+			if e.Use != hazard.WholeSpace && e.FromUse != hazard.WholeSpace {
+				at := s.touches[e.Use].place
+				inRegister = at.reach != anywhere && at == on.touches[e.FromUse].place
+			}
+			s.after = append(s.after, dependence{on, !inRegister})
+		}
 	}
 }
