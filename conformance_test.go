@@ -14,21 +14,7 @@ import (
 	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
-// TestMain moves every cache to a temporary folder. Drivers read these variables
-// once, so no single test can own them.
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "kernflow-test")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	for _, name := range []string{"KERNFLOW_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"} {
-		if err := os.Setenv(name, dir+"/"+name); err != nil {
-			panic(err)
-		}
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // TestConformance runs the suite on every device of this machine, or on the one
 // that $KERNFLOW_DEVICE names.
@@ -50,7 +36,12 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	for _, d := range devices {
-		t.Run(d.Spec, func(t *testing.T) { conformance.Run(t, opener(d.Spec)) })
+		t.Run(d.Spec, func(t *testing.T) {
+			if d.Backend == "opencl" {
+				testenv.NeedTier(t, testenv.Default)
+			}
+			conformance.Run(t, opener(d.Spec))
+		})
 	}
 }
 

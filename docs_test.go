@@ -18,6 +18,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 var (
@@ -68,13 +70,15 @@ func eachGoBlock(t *testing.T, whole bool, test func(t *testing.T, code string))
 
 // A program that ends with an "Output:" comment, as an example does, is also run.
 func TestDocsPrograms(t *testing.T) {
+	testenv.NeedTier(t, testenv.Default)
 	eachGoBlock(t, true, func(t *testing.T, code string) {
 		dir := t.TempDir()
 		source, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "main.exe")
 		if err := os.WriteFile(source, []byte(code), 0o666); err != nil {
 			t.Fatal(err)
 		}
-		goCommand(t, "build", "-o", program, source)
+		// Debugging information is half of the linker's work.
+		goCommand(t, "build", "-ldflags=-s -w", "-o", program, source)
 		_, want, stated := strings.Cut(code, "\n// Output:")
 		if !stated {
 			return

@@ -43,6 +43,9 @@ func onEachBackend(t *testing.T, test func(*testing.T, driver.Backend)) {
 	for name, b := range map[string]driver.Backend{"cpu": cpu.Backend, "opencl": opencl.Backend, "cuda": cuda.Backend} {
 		if only := os.Getenv("KERNFLOW_DEVICE"); only == "" || strings.HasPrefix(only, name) {
 			t.Run(name, func(t *testing.T) {
+				if name == "opencl" {
+					testenv.NeedTier(t, testenv.Default)
+				}
 				_, err := b.Devices()
 				testenv.Need(t, name, err)
 				test(t, b)
@@ -119,7 +122,13 @@ func (p *tour) run(b driver.Backend) {
 
 func TestEveryDriverCallMayFail(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, b driver.Backend) {
-		for n := int64(1); ; n++ {
+		// Each tour loads its kernels afresh, which is slow on PoCL.
+		stride := int64(1)
+		tier := testenv.CurrentTier()
+		if tier == testenv.Short || tier == testenv.Default && b == opencl.Backend {
+			stride = 7
+		}
+		for n := int64(1); ; n += stride {
 			running := goleak.IgnoreCurrent()
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			broken, p := &faulty.Backend{Backend: b, FailAt: n}, tour{ctx: ctx}
@@ -136,7 +145,7 @@ func TestEveryDriverCallMayFail(t *testing.T) {
 			}
 			goleak.VerifyNone(t, running)
 			if t.Failed() || broken.Calls.Load() < n {
-				t.Logf("failed each of %d calls", n-1)
+				t.Logf("failed one call in %d, up to call %d", stride, n)
 				return
 			}
 		}
@@ -147,7 +156,9 @@ func TestEveryDriverCallMayFail(t *testing.T) {
 func TestConformanceOfOlderCUDA(t *testing.T) {
 	_, err := cuda.Backend.Devices()
 	testenv.Need(t, "cuda", err)
-	older := &faulty.Backend{Backend: cuda.Backend, Limit: func(t *driver.Traits) { t.Conditionals, t.Early = false, false }}
+	older := &faulty.Backend{Backend: cuda.Backend, Limit: func(t *driver.Traits) {
+		t.Conditionals, t.Early = false, false
+	}}
 	conformance.Run(t, func(ctx context.Context, s conformance.Settings) (*kf.Device, error) {
 		return kf.Open(ctx, "", append(s.Options(), through(older))...)
 	})

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -18,6 +20,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryRowIsRightOnTheCPU(t *testing.T) {
+	testenv.NeedTier(t, testenv.Default)
 	t.Setenv("KERNFLOW_CACHE", t.TempDir())
 	// PoCL takes many seconds to compile the rivals' kernels.
 	t.Setenv("OCL_ICD_VENDORS", t.TempDir())

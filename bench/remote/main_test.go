@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/kernflow/kernflow/internal/testing/servertest"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -13,6 +14,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryRowRuns(t *testing.T) {
+	testenv.NeedTier(t, testenv.Default)
 	var out strings.Builder
 	if err := run(t.Context(), &out, options{device: "cpu", mb: 1, samples: 1}); err != nil {
 		t.Fatal(err)

@@ -9,10 +9,10 @@ import (
 	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 func TestRun(t *testing.T) {
-	for _, name := range []string{"KERNFLOW_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"} {
-		t.Setenv(name, t.TempDir())
-	}
+	testenv.NeedTier(t, testenv.Default)
 	for _, device := range []string{"cuda", "opencl"} {
 		t.Run(device, func(t *testing.T) {
 			dev, err := kf.Open(t.Context(), device)

@@ -11,10 +11,9 @@ import (
 	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 func TestRun(t *testing.T) {
-	for _, name := range []string{"KERNFLOW_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"} {
-		t.Setenv(name, t.TempDir())
-	}
 	for device, file := range map[string]string{"cuda": "saxpy.cu", "opencl": "saxpy.cl"} {
 		t.Run(device, func(t *testing.T) {
 			dev, err := kf.Open(t.Context(), device)

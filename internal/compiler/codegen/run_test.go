@@ -44,6 +44,7 @@ func eachDevice(t *testing.T, test func(t *testing.T, d *device)) {
 func openDevice(t testing.TB, target Target) *device {
 	name, backend := "cpu", cpu.Backend
 	if target.Language == op.OpenCL {
+		testenv.NeedTier(t, testenv.Default)
 		name, backend = "opencl", opencl.Backend
 	}
 	_, err := backend.Devices()

@@ -1,7 +1,5 @@
 // Package conformance is the one suite that every kind of device must pass,
 // local or remote. It judges a device by the public API alone.
-//
-// It imports the root package and its own package random. Only tests import it.
 package conformance
 
 import (
@@ -10,13 +8,14 @@ import (
 	"path"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
 	kf "github.com/kernflow/kernflow"
 )
 
-var patience = flag.Duration("patience", 2*time.Minute, "how long one conformance check may take before it counts as hung")
+var patience = flag.Duration("patience", 2*time.Minute, "how long a conformance check may take until it counts as hung")
 
 // Settings is what the suite varies between the devices that it opens.
 type Settings struct {
@@ -47,26 +46,44 @@ type topic struct {
 	shared, alone []check
 }
 
+var topics = []topic{
+	buffers, forKernels, reductions, programKernels, ordering, failures, badInput, variables,
+	graphs, loops, hostSteps, twoDevices, stats, inspection, runtimeChecks, process, corners,
+}
+
 // Run runs the whole suite as parallel subtests of t.
 func Run(t *testing.T, open Opener) {
 	shared := openFor(t, open, Settings{Passes: kf.AllPasses})
-	for _, topic := range []topic{
-		buffers, forKernels, reductions, programKernels, ordering, failures, badInput, variables,
-		graphs, loops, hostSteps, twoDevices, stats, inspection, runtimeChecks, process, corners,
-	} {
-		t.Run(topic.name, func(t *testing.T) {
-			t.Parallel()
-			for _, c := range topic.shared {
-				c.start(t, open, shared)
-			}
-			for _, c := range topic.alone {
-				c.start(t, open, nil)
-			}
-		})
+	for _, topic := range topics {
+		topic.start(t, open, shared)
 	}
 	t.Run("random", func(t *testing.T) {
 		t.Parallel()
 		runRandom(t, open, shared)
+	})
+}
+
+// RunTopics is Run for only the named topics, and with no random programs.
+func RunTopics(t *testing.T, open Opener, names ...string) {
+	shared := openFor(t, open, Settings{Passes: kf.AllPasses})
+	for _, name := range names {
+		i := slices.IndexFunc(topics, func(p topic) bool { return p.name == name })
+		if i < 0 {
+			t.Fatalf("the suite has no topic %q", name)
+		}
+		topics[i].start(t, open, shared)
+	}
+}
+
+func (p topic) start(t *testing.T, open Opener, shared *kf.Device) {
+	t.Run(p.name, func(t *testing.T) {
+		t.Parallel()
+		for _, c := range p.shared {
+			c.start(t, open, shared)
+		}
+		for _, c := range p.alone {
+			c.start(t, open, nil)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -9,16 +10,28 @@ import (
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/testing/conformance/random"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 )
 
 // A new shape of program costs compilations, and new sizes, data and launches
 // for a known shape do not. So consecutive seeds share a shape.
 var (
-	programs  = flag.Uint64("programs", 56, "how many random programs to run")
+	programs  = flag.Uint64("programs", 0, "how many random programs to run; 0 leaves it to the tier")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first random program")
-	perShape  = flag.Uint64("pershape", 8, "how many consecutive random programs share their steps, and differ in sizes, data and launches")
-	eachPass  = flag.Bool("eachpass", false, "run each random program with each pass alone, instead of with one of them")
+	perShape  = flag.Uint64("pershape", 8, "how many consecutive random programs differ only in sizes, data and launches")
+	eachPass  = flag.Bool("eachpass", false, "run each random program with each pass alone, not with one of them")
 )
+
+// defaultPrograms returns how many random programs the tier has time for. The full
+// number makes seven shapes, so that each pass runs alone on one of them.
+func defaultPrograms(backend string) uint64 {
+	tier := testenv.CurrentTier()
+	compilesSlowly := backend == "opencl"
+	if tier == testenv.Short || tier == testenv.Default && compilesSlowly {
+		return 16
+	}
+	return 56
+}
 
 var passes = []struct {
 	name string
@@ -36,17 +49,18 @@ type trial struct {
 }
 
 func runRandom(t *testing.T, open Opener, dev *kf.Device) {
-	if *programs == 0 || *perShape == 0 {
+	if *perShape == 0 {
 		t.Skip("no programs were asked for")
 	}
+	count := cmp.Or(*programs, defaultPrograms(dev.Info().Backend))
 	always := []trial{{"direct", dev, random.Direct}, {"serial", dev, random.Serial}, {"all passes", dev, random.Graph}}
 	var single []trial
 	for _, p := range passes {
 		single = append(single, trial{p.name + " alone", openFor(t, open, Settings{Passes: p.pass}), random.Graph})
 	}
-	lo, hi := *firstSeed, *firstSeed+*programs
+	lo, hi := *firstSeed, *firstSeed+count
 	first, last := lo / *perShape, (hi-1) / *perShape
-	t.Logf("%d programs of %d shapes", *programs, last-first+1)
+	t.Logf("%d programs of %d shapes", count, last-first+1)
 	for shape := first; shape <= last; shape++ {
 		trials := slices.Concat(always, single)
 		if !*eachPass {
@@ -54,7 +68,9 @@ func runRandom(t *testing.T, open Opener, dev *kf.Device) {
 		}
 		t.Run(fmt.Sprint("shape", shape), func(t *testing.T) {
 			t.Parallel()
-			for seed := max(lo, shape**perShape); seed < min(hi, (shape+1)**perShape) && !t.Failed(); seed++ {
+			start := shape * *perShape
+			end := min(hi, start+*perShape)
+			for seed := max(lo, start); seed < end && !t.Failed(); seed++ {
 				supervise(t, func(ctx context.Context) { tryProgram(ctx, shape, seed, trials) })
 			}
 		})

@@ -1,34 +1,20 @@
 // Package drivertest holds the tests that every back end passes, and helpers for
 // a back end's own tests.
-//
-// It imports packages compile, driver and ir.
 package drivertest
 
 import (
 	"encoding/binary"
 	"fmt"
-	"os"
 	"testing"
 
 	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/testing/testenv"
 	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
-// Main is a TestMain that keeps drivers' own caches out of the user's folders.
-func Main(m *testing.M) {
-	folder, err := os.MkdirTemp("", "kernflow-test-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(folder)
-	for _, name := range []string{"POCL_CACHE_DIR", "CUDA_CACHE_PATH"} {
-		if err := os.Setenv(name, folder); err != nil {
-			panic(err)
-		}
-	}
-	m.Run()
-}
+// Main is the TestMain of a back end's tests.
+func Main(m *testing.M) { testenv.Main(m) }
 
 // Rig is an open device with one queue. Its methods end the test on any error,
 // and what they make is released when the test ends.

@@ -40,6 +40,7 @@ func TestCPUAndOpenCLShareAProcess(t *testing.T) {
 	}
 	order := os.Getenv("KERNFLOW_TEST_ORDER")
 	if order == "" {
+		testenv.NeedTier(t, testenv.Default)
 		_, err := toolchain.CC()
 		testenv.Need(t, "cpu", err)
 		_, err = opencl.Backend.Devices()

@@ -1,7 +1,5 @@
 // Package faulty wraps a back end for tests. It fails one chosen call, counts what
 // has not been given back, and can hide features that older devices lack.
-//
-// It imports packages driver, compile and ir.
 package faulty
 
 import (

@@ -1,7 +1,5 @@
 // Package random makes seeded random programs, works out their results in plain
 // Go, and compares a device's with them bit for bit.
-//
-// It imports only the root package.
 package random
 
 // bindings is the number of ways in which a program binds its BufferVars.

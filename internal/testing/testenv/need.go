@@ -1,5 +1,5 @@
-// Package testenv decides what a test does when something that it needs is not
-// installed. It imports only the standard library.
+// Package testenv sets up the environment of tests. It decides how much a run does,
+// where its caches are, and what happens when something that a test needs is missing.
 package testenv
 
 import (
