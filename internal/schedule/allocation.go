@@ -27,12 +27,10 @@ type Allocation struct {
 	free func()
 }
 
-func stale(t *Task, wrote bool) bool { return t.isDone() && (!wrote || t.failure == nil) }
-
 // Hold returns an allocation of no bytes that calls free once it is closed and
 // its users have ended, unless the device is closed first.
 func (d *Scheduler) Hold(free func()) *Allocation {
-	return &Allocation{Scheduler: d, free: free, hazards: hazard.Tracker[*Task]{Stale: stale}}
+	return &Allocation{Scheduler: d, free: free, hazards: hazard.Tracker[*Task]{Stale: isStale}}
 }
 
 // Alloc returns memory with any content.
@@ -63,9 +61,10 @@ func (d *Scheduler) reclaim() {
 	streams := slices.Clone(d.streams)
 	mu.Unlock()
 	for _, s := range streams {
-		s.settle(s.issued.Load(), spin)
+		s.catchUp(s.issued.Load(), spin)
 	}
-	// Cleanups run in no fixed order, but a second round starts after the first.
+	// Cleanups run in no fixed order, so only those of a second collection prove that
+	// all of the first have started.
 	for range 2 {
 		collected := make(chan struct{})
 		runtime.AddCleanup(new(*byte), func(c chan struct{}) { close(c) }, collected)
@@ -91,8 +90,9 @@ func (d *Scheduler) Global(g *op.Global) *Allocation {
 	a := d.globals[g.Buffer]
 	if a == nil {
 		a = d.Hold(nil)
-		a.ID, a.Bytes, d.globals[g.Buffer] = g.Buffer, g.Bytes, a
+		a.ID, a.Bytes = g.Buffer, g.Bytes
 		a.SetName(g.Name)
+		d.globals[g.Buffer] = a
 	}
 	return a
 }
@@ -111,19 +111,19 @@ func (a *Allocation) Name() string {
 // Named reports whether the allocation has been given a name.
 func (a *Allocation) Named() bool { return a.name.Load() != nil }
 
-func (a *Allocation) errClosed() error {
-	if a.Scheduler.Closed() {
-		return errDeviceClosed
-	}
-	return fmt.Errorf("%w: %s is used after its Close", op.ErrClosed, a.Name())
-}
-
 // Err reports whether the allocation is closed.
 func (a *Allocation) Err() error {
 	mu.Lock()
 	defer mu.Unlock()
-	if a.closed || a.Scheduler.Closed() {
-		return a.errClosed()
+	return a.errLocked()
+}
+
+func (a *Allocation) errLocked() error {
+	if a.Scheduler.Closed() {
+		return errDeviceClosed
+	}
+	if a.closed {
+		return fmt.Errorf("%w: %s is used after its Close", op.ErrClosed, a.Name())
 	}
 	return nil
 }
@@ -136,18 +136,20 @@ func (a *Allocation) Close() { a.close(true) }
 // held up by a free that waits for the device.
 func (a *Allocation) CloseLater() { a.close(false) }
 
-func (a *Allocation) close(here bool) {
+func (a *Allocation) close(mayRunHere bool) {
 	d := a.Scheduler
 	mu.Lock()
 	if a.closed || a.free == nil || d.Closed() {
 		mu.Unlock()
 		return
 	}
+	// The byte past the end stands for the uses of no bytes.
 	var users []*Task
 	a.hazards.Conflicts(0, a.Bytes+1, true, func(c hazard.Conflict[*Task]) { users = append(users, c.User) })
-	a.closed, a.hazards = true, hazard.Tracker[*Task]{}
+	a.closed = true
+	a.hazards = hazard.Tracker[*Task]{}
 	d.bytesInUse -= a.Bytes
-	d.cleanUp(users, a.free, here)
+	d.freeAfterAndUnlock(users, a.free, mayRunHere)
 }
 
 // Afterwards calls free once t has ended, however it ends, unless the device is
@@ -158,20 +160,21 @@ func (d *Scheduler) Afterwards(t *Task, free func()) {
 		mu.Unlock()
 		return
 	}
-	d.cleanUp(t.leaves(), free, true)
+	d.freeAfterAndUnlock(t.leaves(), free, true)
 }
 
-// cleanUp is called with mu held, and releases it.
-func (d *Scheduler) cleanUp(users []*Task, free func(), here bool) {
-	t := d.Default.newTask(&Request{Name: "Close", Run: func(context.Context) error { free(); return nil }}, nil)
+// freeAfterAndUnlock makes a host task that calls free once users have ended.
+func (d *Scheduler) freeAfterAndUnlock(users []*Task, free func(), mayRunHere bool) {
+	run := func(context.Context) error { free(); return nil }
+	t := d.Default.newTaskLocked(&Request{Name: "Close", Run: run}, nil)
 	for _, user := range users {
-		t.follow(user, false, true)
+		t.followLocked(user, needsEnd)
 	}
 	d.freeing = append(makeRoom(d.freeing, (*Task).isDone), t)
-	if t.blockers > 1 || !here {
-		d.Default.start(t)
-		mu.Unlock()
+	if mayRunHere && t.canStartLocked() {
+		t.runHereAndUnlock()
 		return
 	}
-	t.runHere()
+	t.startLocked()
+	mu.Unlock()
 }

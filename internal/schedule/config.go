@@ -1,8 +1,6 @@
 package schedule
 
-import (
-	"github.com/kernflow/kernflow/internal/op"
-)
+import "github.com/kernflow/kernflow/internal/op"
 
 // Config is what the root package's options set.
 type Config struct {

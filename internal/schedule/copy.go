@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"cmp"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -19,25 +21,25 @@ func Copy(dst *Allocation, to op.Range, src *Allocation, from op.Range) error {
 			return err
 		}
 	}
-	size := min(to.Len, stagingBytes)
-	var chunks [2][]byte
+	// One chunk is read while the one before is being written.
+	var chunk, previous []byte
 	var writing errgroup.Group
-	for i, moved := 0, int64(0); moved < to.Len; i, moved = 1-i, moved+size {
-		n, at := min(size, to.Len-moved), moved
+	for moved := int64(0); moved < to.Len; moved += stagingBytes {
+		n := min(stagingBytes, to.Len-moved)
+		at := moved
 		if overlap && to.Off > from.Off {
-			at = to.Len - moved - n
+			at = to.Len - moved - n // Going backwards reads each byte before it is overwritten.
 		}
-		if chunks[i] == nil {
-			chunks[i] = make([]byte, size)
+		if chunk == nil {
+			chunk = make([]byte, n)
 		}
-		chunk := chunks[i][:n]
-		err := reader.Read(chunk, op.Range{Buffer: from.Buffer, Off: from.Off + at, Len: n})
-		if earlier := writing.Wait(); earlier != nil {
-			return earlier
-		} else if err != nil {
+		data := chunk[:n]
+		readErr := reader.Read(data, op.Range{Buffer: from.Buffer, Off: from.Off + at, Len: n})
+		if err := cmp.Or(writing.Wait(), readErr); err != nil {
 			return err
 		}
-		writing.Go(func() error { return writer.Write(op.Range{Buffer: to.Buffer, Off: to.Off + at, Len: n}, chunk) })
+		writing.Go(func() error { return writer.Write(op.Range{Buffer: to.Buffer, Off: to.Off + at, Len: n}, data) })
+		chunk, previous = previous, chunk
 	}
 	return writing.Wait()
 }

@@ -9,27 +9,29 @@ import (
 // A failure is an error, shared by all the tasks that inherit it.
 type failure struct {
 	err error
-	// seenAt is the count of sightings when a user first got the error, or 0.
+	// seenAt is the seenClock of when a user first got the error, or 0.
 	seenAt atomic.Uint64
-	// reported lists the devices that keep it for Sync.
-	reported []*Scheduler
+	// keptBy lists the devices that keep it for Sync.
+	keptBy []*Scheduler
 }
 
-// sightings counts the times that a user has been given an error.
-var sightings atomic.Uint64
+// seenClock ticks each time that a user is given an error.
+var seenClock atomic.Uint64
 
 func (f *failure) seen() bool { return f.seenAt.Load() != 0 }
 
-// see notes that a user gets the error, and reports whether that is the first time.
-func (f *failure) see() bool { return f.seenAt.CompareAndSwap(0, sightings.Add(1)) }
+// markSeen notes that a user gets the error, and reports whether that is the first time.
+func (f *failure) markSeen() bool { return f.seenAt.CompareAndSwap(0, seenClock.Add(1)) }
 
-func (t *Task) fail(err error) {
+// failLocked keeps only a task's first error.
+func (t *Task) failLocked(err error) {
 	if err != nil && t.failure == nil {
 		t.failure = &failure{err: err}
 	}
 }
 
-func (t *Task) inherit() {
+// inheritLocked takes on the first failure that is known among the task's sources.
+func (t *Task) inheritLocked() {
 	for _, source := range t.sources {
 		if t.failure == nil && source.failure != nil {
 			t.failure, t.inherited = source.failure, true
@@ -37,43 +39,40 @@ func (t *Task) inherit() {
 	}
 }
 
-// publish makes sure that the failure of a task that is ending reaches its user.
-func (t *Task) publish() {
+// reportLocked keeps the failure of a task that is ending until a user has seen it.
+func (t *Task) reportLocked() {
 	// A Go slice is spoiled only until the error is seen, so an error that was seen
 	// before the task was submitted must be seen again.
-	if at := t.failure.seenAt.Load(); at != 0 && t.extras != nil && t.written != nil && at <= t.sightings {
+	writesGoMemory := t.rareFields != nil && t.goWrites != nil
+	if writesGoMemory && t.failure.seen() && t.failure.seenAt.Load() <= t.submittedAt {
 		t.failure = &failure{err: t.failure.err}
 	}
-	if !t.inner {
-		t.stream.Scheduler.report(t.failure)
+	d, f := t.stream.Scheduler, t.failure
+	if !t.inSequence && !f.seen() && !slices.Contains(f.keptBy, d) {
+		f.keptBy = append(f.keptBy, d)
+		d.failures = append(makeRoom(d.failures, (*failure).seen), f)
 	}
 }
 
+// result gives a user the error of a task that has ended.
 func (t *Task) result() error {
 	if t.failure == nil {
 		return nil
 	}
-	t.failure.see()
+	t.failure.markSeen()
 	if t.inherited {
 		return fmt.Errorf("%w (in earlier work that this depends on)", t.failure.err)
 	}
 	return t.failure.err
 }
 
-// report keeps a failure until somebody has seen it.
-func (d *Scheduler) report(f *failure) {
-	if !f.seen() && !slices.Contains(f.reported, d) {
-		f.reported, d.failures = append(f.reported, d), append(makeRoom(d.failures, (*failure).seen), f)
-	}
-}
-
-func (d *Scheduler) unseen() error {
+func (d *Scheduler) takeUnseenError() error {
 	mu.Lock()
 	defer mu.Unlock()
 	for len(d.failures) > 0 {
 		f := d.failures[0]
 		d.failures[0], d.failures = nil, d.failures[1:]
-		if f.see() {
+		if f.markSeen() {
 			return f.err
 		}
 	}

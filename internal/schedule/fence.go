@@ -1,12 +1,13 @@
 package schedule
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// A fence follows the task seq. Without Fence it stands for the failure to make one.
+// A fence follows the task seq. If it could not be made, it has only err.
 type fence struct {
 	op.Fence
 	seq uint64
@@ -17,121 +18,125 @@ const (
 	// Most futures are never waited for, so a stream gets a fence only when somebody
 	// waits, after a graph, and once in this many tasks.
 	fenceInterval = 256
-	// A stream looks at its oldest fences once it has this many.
-	maxIdleFences = 8
+	// A stream looks at its oldest fences once it has more than this many.
+	maxUnpolledFences = 8
 	// With more tasks running than this, a stream will not be idle in a moment.
-	maxIdleTasks = 4
+	maxNearlyIdle = 4
 )
 
-// mark makes sure that a fence follows the issued task seq, and returns how many
-// fences the stream has.
-func (s *Stream) mark(seq uint64) int {
-	s.markMu.Lock()
-	defer s.markMu.Unlock()
-	if s.marked < seq {
+// ensureFence makes sure that a fence follows the issued task seq, and returns how
+// many fences the stream has.
+func (s *Stream) ensureFence(seq uint64) int {
+	s.fencesMu.Lock()
+	defer s.fencesMu.Unlock()
+	if s.fenced < seq {
+		// The count comes first, because more may be issued while the fence is made.
 		f := fence{seq: s.issued.Load()}
 		f.Fence, f.err = s.Queue.Mark()
-		s.fences, s.marked = append(s.fences, f), f.seq
+		s.fences = append(s.fences, f)
+		s.fenced = f.seq
 	}
 	return len(s.fences)
 }
 
-func (s *Stream) unmarked(seq uint64) bool {
-	s.markMu.Lock()
-	defer s.markMu.Unlock()
-	return s.marked < seq
+func (s *Stream) lacksFence(seq uint64) bool {
+	s.fencesMu.Lock()
+	defer s.fencesMu.Unlock()
+	return s.fenced < seq
 }
 
 // patience says how long to wait for a fence.
 type patience uint8
 
 const (
-	poll patience = iota
-	spin
-	block
+	poll  patience = iota // not at all
+	spin                  // for as long as the executor thinks a busy wait worth it
+	block                 // until it has passed
 )
 
-// settle retires the tasks up to the issued task seq, as far as it can with this
+// catchUp retires the tasks up to the issued task seq, as far as it can with this
 // much patience. It gives way to any goroutine that is already at it.
-func (s *Stream) settle(seq uint64, p patience) {
-	for more := true; more && s.passed.Load() < seq && s.settleMu.TryLock(); s.settleMu.Unlock() {
-		if idler, ok := s.Queue.(op.Idler); ok && p != poll && s.passed.Load()+maxIdleTasks >= s.issued.Load() && s.unmarked(seq) {
+func (s *Stream) catchUp(seq uint64, p patience) {
+	for progressed := true; progressed && s.passed.Load() < seq; {
+		if !s.passMu.TryLock() {
+			return
+		}
+		idler, canIdle := s.Queue.(op.Idler)
+		nearlyIdle := s.passed.Load()+maxNearlyIdle >= s.issued.Load()
+		if canIdle && p != poll && nearlyIdle && s.lacksFence(seq) {
 			idler.AwaitIdle()
 		}
-		s.mark(seq)
-		more = s.passFence(p)
+		s.ensureFence(seq)
+		progressed = s.passFence(p)
+		s.passMu.Unlock()
 	}
 }
 
-// passFence retires the tasks before the first fence, and reports whether it could.
+// passFence retires the tasks before the oldest fence, and reports whether it could.
+// It needs passMu.
 func (s *Stream) passFence(p patience) bool {
-	s.markMu.Lock()
+	s.fencesMu.Lock()
 	if len(s.fences) == 0 {
-		s.markMu.Unlock()
+		s.fencesMu.Unlock()
 		return false
 	}
 	f := s.fences[0]
-	s.markMu.Unlock()
+	s.fencesMu.Unlock()
 	if f.err == nil {
 		if p != block && !f.Poll(p == spin) {
 			return false
 		}
 		f.err = f.Wait()
 	}
-	s.markMu.Lock()
+	s.fencesMu.Lock()
 	s.fences = slices.Delete(s.fences, 0, 1)
-	s.markMu.Unlock()
+	s.fencesMu.Unlock()
+
 	mu.Lock()
 	defer mu.Unlock()
-	s.pass(f.seq, f.err)
+	if f.err != nil {
+		// A fence cannot tell which task failed, so all share one failure.
+		shared := &failure{err: f.err}
+		for _, t := range s.tasks[s.passed.Load()-s.retired : f.seq-s.retired] {
+			t.failure = cmp.Or(t.failure, shared)
+		}
+	}
+	s.passed.Store(f.seq)
+	s.retireLocked()
 	return true
 }
 
-// pass notes that the work of the tasks up to seq is over, with the fence's error.
-func (s *Stream) pass(seq uint64, err error) {
-	if err != nil {
-		// A fence cannot tell which task failed, so all share one failure.
-		shared := &failure{err: err}
-		for _, t := range s.tasks[s.passed.Load()-s.retired : seq-s.retired] {
-			if t.failure == nil {
-				t.failure = shared
-			}
-		}
-	}
-	s.passed.Store(seq)
-	s.retire()
-}
-
-// retire ends the tasks whose work is over. One that came after a task of another
-// stream must wait to hear how that ended.
-func (s *Stream) retire() {
+// retireLocked ends, in order, the tasks that have passed. It stalls at one that came
+// after a task of another stream, until that has ended and its failure is known.
+func (s *Stream) retireLocked() {
 	for s.retired < s.passed.Load() {
 		t := s.tasks[0]
-		for t.extras != nil && len(t.foreign) > 0 {
-			before := t.foreign[0]
+		for t.rareFields != nil && len(t.onOtherStreams) > 0 {
+			before := t.onOtherStreams[0]
 			if !before.isDone() {
-				if !slices.Contains(before.extra().stalled, s) {
+				if !slices.Contains(before.rareLocked().stalled, s) {
 					before.stalled = append(before.stalled, s)
 				}
-				before.want()
+				before.watchLocked()
 				return
 			}
-			t.foreign = t.foreign[1:]
+			t.onOtherStreams = t.onOtherStreams[1:]
 		}
-		if s.tasks[0] = nil; len(s.tasks) == 1 {
-			s.tasks = s.tasks[:0]
+		s.tasks[0] = nil
+		if len(s.tasks) == 1 {
+			s.tasks = s.tasks[:0] // The next task reuses the room.
 		} else {
 			s.tasks = s.tasks[1:]
 		}
 		s.retired++
-		t.finish()
+		t.endLocked()
 	}
 }
 
-// want has a goroutine watch the stream until the issued task seq has ended.
-func (s *Stream) want(seq uint64) {
-	s.wanted = max(s.wanted, seq)
-	if s.watching || s.passed.Load() >= s.wanted {
+// watchLocked has a goroutine pass the stream's fences up to the issued task seq.
+func (s *Stream) watchLocked(seq uint64) {
+	s.watched = max(s.watched, seq)
+	if s.watching || s.passed.Load() >= s.watched {
 		return
 	}
 	s.watching = true
@@ -139,17 +144,18 @@ func (s *Stream) want(seq uint64) {
 	go func() {
 		mu.Lock()
 		defer mu.Unlock()
-		for seq := s.wanted; s.passed.Load() < seq; seq = s.wanted {
+		for s.passed.Load() < s.watched {
+			seq := s.watched
 			mu.Unlock()
-			s.settleMu.Lock()
+			s.passMu.Lock()
 			if s.passed.Load() < seq {
-				s.mark(seq)
+				s.ensureFence(seq)
 				s.passFence(block)
 			}
-			s.settleMu.Unlock()
+			s.passMu.Unlock()
 			mu.Lock()
 		}
 		s.watching = false
-		s.release()
+		s.releaseLocked()
 	}()
 }

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"errors"
 	"math"
 	"runtime"
 	"time"
@@ -9,165 +8,162 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-const (
-	// A caller whose submissions mostly come within burstGap of each other is ahead of
-	// the driver. After minBurst of them another goroutine makes the launches, so that
-	// the time for each is the longer of the two's, and not their sum.
-	minBurst, burstGap = 16, 6 * time.Microsecond
-	// maxRun is how many plain launches are issued for one taking of mu.
-	maxRun = 64
-)
+// A caller whose submissions mostly come within streakGap of each other is ahead of
+// the driver. After minStreak of them another goroutine makes the launches, so that
+// the time for each is the longer of the two's, and not their sum.
+const minStreak, streakGap = 16, 6 * time.Microsecond
 
+// epoch is for time.Since, which reads one clock where time.Now reads two.
 var epoch = time.Now()
 
-// flush issues what has just been submitted, or has another goroutine do so. It is
-// called with mu held, and may release it meanwhile.
-func (s *Stream) flush(mayBlock bool) {
-	if mayBlock || s.passed.Load()+1 >= s.last() {
-		s.burst = 0
-		s.drain(s.last(), mayBlock)
+// issueSubmittedLocked issues what has just been submitted, or has another goroutine
+// do so. It may release mu meanwhile.
+func (s *Stream) issueSubmittedLocked(mayBlock bool) {
+	wasIdle := s.passed.Load()+1 >= s.lastLocked()
+	if mayBlock || wasIdle {
+		s.streak = 0
+		s.issueUpToLocked(s.lastLocked(), mayBlock)
 		return
 	}
 	now := time.Since(epoch)
-	if now-s.lastSubmit < burstGap {
-		s.burst = min(s.burst+1, 2*minBurst)
+	if now-s.lastSubmit < streakGap {
+		s.streak = min(s.streak+1, 2*minStreak)
 	} else {
-		s.burst = max(s.burst-2, 0)
+		s.streak = max(s.streak-2, 0)
 	}
 	s.lastSubmit = now
 	switch {
-	case s.draining || s.kicked:
-	case s.burst >= minBurst && runtime.GOMAXPROCS(0) > 1:
-		s.kick()
+	case s.issuing || s.issuerComing: // That goroutine will see to the new tasks.
+	case s.streak >= minStreak && runtime.GOMAXPROCS(0) > 1:
+		s.issueInBackgroundLocked()
 	default:
-		s.drain(s.last(), false)
+		s.issueUpToLocked(s.lastLocked(), false)
 		s.lastSubmit = time.Since(epoch)
 	}
 }
 
-// kick has another goroutine issue the queued tasks.
-func (s *Stream) kick() {
-	if s.draining || s.kicked || s.issued.Load() == s.last() {
+// issueInBackgroundLocked makes sure that another goroutine issues the queued tasks.
+func (s *Stream) issueInBackgroundLocked() {
+	if s.issuing || s.issuerComing || s.issued.Load() == s.lastLocked() {
 		return
 	}
-	s.kicked = true
+	s.issuerComing = true
 	go func() {
 		mu.Lock()
 		defer mu.Unlock()
-		s.kicked = false
-		s.drain(math.MaxUint64, true)
+		s.issuerComing = false
+		s.issueUpToLocked(math.MaxUint64, true)
 	}()
 }
 
-// drain issues the queued tasks up to seq, unless another goroutine is at it, and
-// leaves the rest to another. It is called with mu held, and releases it meanwhile.
-func (s *Stream) drain(seq uint64, mayBlock bool) {
-	if s.draining {
+// issueUpToLocked issues the queued tasks up to seq, and releases mu meanwhile. Only one
+// goroutine at a time does so. It hands on what it leaves, so no task stays queued.
+func (s *Stream) issueUpToLocked(seq uint64, mayBlock bool) {
+	if s.issuing {
 		return
 	}
-	s.draining = true
+	s.issuing = true
 	s.users++
-	for s.issued.Load() < min(seq, s.last()) {
-		queued := s.tasks[s.issued.Load()-s.retired : min(seq, s.last())-s.retired]
+	for s.issued.Load() < min(seq, s.lastLocked()) {
+		queued := s.tasks[s.issued.Load()-s.retired : min(seq, s.lastLocked())-s.retired]
 		if queued[0].work.Blocks && !mayBlock {
 			break
 		}
-		s.issue(queued)
+		s.issueBurstLocked(queued)
 	}
-	s.draining = false
-	s.release()
-	if len(s.Scheduler.waiting) > 0 {
-		s.want(s.issued.Load())
+	s.issuing = false
+	s.releaseLocked()
+	if len(s.Scheduler.conditions) > 0 {
+		s.watchLocked(s.issued.Load())
 	}
-	s.kick()
+	s.issueInBackgroundLocked()
 }
 
-// plain reports whether t is a quick launch that nothing is waiting on.
-func (t *Task) plain() bool {
-	return t.extras == nil && t.work.Op != nil && !t.work.Blocks && t.failure == nil && t.seq%fenceInterval != 0
+// joinsBurstLocked reports whether t is a quick launch that needs no fence and no wait
+// before it, and that no other task is blocked by.
+func (t *Task) joinsBurstLocked() bool {
+	return t.rareFields == nil && t.work.JoinsBurst() && t.failure == nil && t.seq%fenceInterval != 0
 }
 
-// issue gives the queue the first task, and after a plain one any more like it.
-func (s *Stream) issue(queued []*Task) {
-	var room [maxRun]*Task
-	run := room[:0]
-	for _, t := range queued[:min(len(queued), maxRun)] {
-		if t.inherit(); len(run) > 0 && (!t.plain() || !run[0].plain()) {
+// issueBurstLocked issues the first queued task, with any that can share its burst. It
+// releases mu meanwhile, when queued stays valid because only issued tasks can retire.
+func (s *Stream) issueBurstLocked(queued []*Task) {
+	first := queued[0]
+	burst := make([]*op.Work, 0, op.MaxBurst)
+	for _, t := range queued[:min(len(queued), op.MaxBurst)] {
+		t.inheritLocked()
+		if t != first && (!first.joinsBurstLocked() || !t.joinsBurstLocked()) {
 			break
 		}
-		t.started, run = true, append(run, t)
+		t.started = true
+		burst = append(burst, &t.work)
 	}
-	first := run[0]
-	failed, others, heavy := first.failure != nil, s.othersBefore(first), first.work.Graph != nil
+	// A task that has failed goes through all of this but Submit, to keep its place.
+	failed := first.failure != nil
+	others := s.streamsToWaitForLocked(first)
 	mu.Unlock()
-	if (s.heavy || first.seq%fenceInterval == 0) && s.mark(first.seq-1) > maxIdleFences {
-		s.settle(first.seq-1, poll)
+
+	if s.lastWasGraph || first.seq%fenceInterval == 0 {
+		if fences := s.ensureFence(first.seq - 1); fences > maxUnpolledFences {
+			s.catchUp(first.seq-1, poll)
+		}
 	}
-	s.heavy = heavy
+	s.lastWasGraph = first.work.Graph != nil
 	var err error
 	for _, other := range others {
 		// Without a fence here, first could end only after the other stream's later work.
-		if other.mark(other.issued.Load()); err == nil {
+		other.ensureFence(other.issued.Load())
+		if err == nil {
 			err = s.Queue.After(other.Queue)
 		}
 	}
-	for i := 0; i < len(run) && err == nil && !failed; i++ {
-		run[i].work.Ahead = len(run) - 1 - i
-		if err = s.submit(&run[i].work); err != nil {
-			run = run[:i+1]
-		}
+	tried := 1
+	if err == nil && !failed {
+		tried, err = op.SubmitBurst(s.Queue, burst, s.Scheduler.reclaim)
 	}
+
 	mu.Lock()
 	for _, other := range others {
-		other.release()
+		other.releaseLocked()
 	}
-	s.issuedAll(run, err)
+	queued[tried-1].failLocked(err)
+	s.markIssuedLocked(queued[:tried])
 }
 
-// submit tries again if a graph's temporaries find no room, as it has then started
-// nothing, and closed buffers may be about to give theirs back.
-func (s *Stream) submit(w *op.Work) error {
-	err := s.Queue.Submit(w)
-	if err != nil && errors.Is(err, op.ErrNoScratch) {
-		s.Scheduler.reclaim()
-		return s.Queue.Submit(w)
-	}
-	return err
-}
-
-// issuedAll notes that the queue has tasks. err is the last one's.
-func (s *Stream) issuedAll(tasks []*Task, err error) {
+// markIssuedLocked notes that the queue has tasks. It may release mu meanwhile.
+func (s *Stream) markIssuedLocked(tasks []*Task) {
 	last := tasks[len(tasks)-1]
-	last.fail(err)
 	s.issued.Store(last.seq)
-	wanted := len(s.Scheduler.waiting) > 0 && last.work.Blocks
+	watched := len(s.Scheduler.conditions) > 0 && last.work.Blocks
 	for _, t := range tasks {
 		t.state.Store(issued)
-		if wanted = wanted || t.wanted; t.extras != nil {
-			for _, follower := range t.followers {
-				follower.unblock()
+		watched = watched || t.watched
+		if t.rareFields != nil {
+			for _, waiter := range t.issueWaiters {
+				waiter.unblockLocked()
 			}
-			t.followers = nil
+			t.issueWaiters = nil
 		}
 	}
-	if wanted {
+	if watched {
 		// A fence right here keeps later tasks out of the wait.
 		mu.Unlock()
-		s.mark(last.seq)
-		s.settle(last.seq, poll)
+		s.ensureFence(last.seq)
+		s.catchUp(last.seq, poll)
 		mu.Lock()
-		s.want(last.seq)
+		s.watchLocked(last.seq)
 	}
 }
 
-// othersBefore returns, kept open, the streams that the queue must wait for before t.
-func (s *Stream) othersBefore(t *Task) (others []*Stream) {
-	if t.extras == nil {
+// streamsToWaitForLocked returns the streams that the queue must wait for before t.
+// They stay open until the caller releases them.
+func (s *Stream) streamsToWaitForLocked(t *Task) (others []*Stream) {
+	if t.rareFields == nil {
 		return nil
 	}
-	for _, before := range t.foreign {
-		if other := before.stream; !before.isDone() && s.awaited[other] < before.seq {
-			s.awaited[other] = other.issued.Load()
+	for _, before := range t.onOtherStreams {
+		if other := before.stream; !before.isDone() && s.queueWaitsFor[other] < before.seq {
+			s.queueWaitsFor[other] = other.issued.Load()
 			other.users++
 			others = append(others, other)
 		}

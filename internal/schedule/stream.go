@@ -10,40 +10,45 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// Stream is a queue of an executor, with the tasks that are ready for it.
+// Stream is a queue of an executor, with the tasks that are ready for it. It numbers
+// them from 1, and counts how far they have come:
+//
+//	retired <= passed <= issued <= lastLocked()
 type Stream struct {
 	Scheduler *Scheduler
 	// Queue is for Native alone; all else goes through the stream.
 	Queue op.Queue
 	id    int
 
-	// tasks holds, in order, the tasks after the first retired. Those up to issued
-	// have been given to the queue, and those up to passed are behind a fence that
-	// has been waited for.
+	// The tasks up to issued have been given to the queue, those up to passed are behind
+	// a fence that has been waited for, and those up to retired have ended. tasks holds
+	// all after those. The counters change only under mu.
 	tasks          []*Task
 	retired        uint64
 	issued, passed atomic.Uint64
-	// wanted is the last task whose end the watcher waits for.
-	wanted                     uint64
-	draining, kicked, watching bool
-	// heavy says that the last task issued was a graph.
-	heavy bool
-	// burst rises with each submission that comes just after the one before, which
+	// watching says that a goroutine is waiting for the tasks up to watched to pass.
+	watched  uint64
+	watching bool
+	// issuing says that a goroutine is giving tasks to the queue, and issuerComing that
+	// one has been started to. Only the one that is issuing uses lastWasGraph.
+	issuing, issuerComing, lastWasGraph bool
+	// streak rises with each submission that comes just after the one before, which
 	// was at lastSubmit, and falls with each that does not.
-	burst      int
+	streak     int
 	lastSubmit time.Duration
-	// awaited holds, for other streams, the last task that the queue waits for.
-	awaited map[*Stream]uint64
+	// queueWaitsFor holds, for other streams, the last task that Queue.After has covered.
+	queueWaitsFor map[*Stream]uint64
 	// unfinished counts tasks submitted here, and users those who need the queue open.
 	unfinished, users int
 	closed            bool
 	closeOnce         sync.Once
-	spare             []Task
+	spareTasks        []Task
 
-	// markMu guards fences and marked. Whoever holds settleMu may use the first fence.
-	markMu, settleMu sync.Mutex
+	// fencesMu guards fences and fenced, the last task with a fence behind it. Whoever
+	// holds passMu may use the oldest fence. Neither is taken while mu is held.
+	fencesMu, passMu sync.Mutex
 	fences           []fence
-	marked           uint64
+	fenced           uint64
 }
 
 var errStreamClosed = fmt.Errorf("%w stream", op.ErrClosed)
@@ -57,8 +62,9 @@ func (d *Scheduler) NewStream() (s *Stream, err error) {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		s = &Stream{Scheduler: d, Queue: q, id: d.lastStream, awaited: map[*Stream]uint64{}}
-		d.streams, d.lastStream = append(d.streams, s), d.lastStream+1
+		s = &Stream{Scheduler: d, Queue: q, id: d.nextStreamID, queueWaitsFor: map[*Stream]uint64{}}
+		d.streams = append(d.streams, s)
+		d.nextStreamID++
 		return nil
 	})
 	return s, err
@@ -70,32 +76,32 @@ func (s *Stream) Close() (err error) {
 		d := s.Scheduler
 		mu.Lock()
 		s.closed = true
-		d.await(func() bool { return s.unfinished == 0 && s.users == 0 })
+		d.waitUntilLocked(func() bool { return s.unfinished == 0 && s.users == 0 })
 		mu.Unlock()
-		s.settleMu.Lock()
-		for s.passFence(block) {
+		s.passMu.Lock()
+		for s.passFence(block) { // An executor needs every fence to be waited for.
 		}
-		s.settleMu.Unlock()
+		s.passMu.Unlock()
 		err = s.Queue.Close()
 		mu.Lock()
 		defer mu.Unlock()
 		d.streams = slices.DeleteFunc(d.streams, func(other *Stream) bool { return other == s })
 		for _, other := range d.streams {
-			delete(other.awaited, s)
+			delete(other.queueWaitsFor, s)
 		}
 	})
 	return err
 }
 
-func (s *Stream) release() {
+func (s *Stream) releaseLocked() {
 	s.users--
-	s.Scheduler.notify()
+	s.Scheduler.notifyLocked()
 }
 
-func (s *Stream) last() uint64 { return s.retired + uint64(len(s.tasks)) }
+func (s *Stream) lastLocked() uint64 { return s.retired + uint64(len(s.tasks)) }
 
-func (s *Stream) enqueue(t *Task) {
+func (s *Stream) enqueueLocked(t *Task) {
 	s.tasks = append(s.tasks, t)
-	t.seq = s.last()
+	t.seq = s.lastLocked()
 	t.state.Store(queued)
 }

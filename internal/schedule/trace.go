@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/kernflow/kernflow/internal/op"
 )
@@ -12,9 +13,9 @@ const MaxTraceSpans = 1 << 20
 
 // Trace collects the times of a device's tasks.
 type Trace struct {
-	device *Scheduler
-	spans  []TraceSpan
-	full   bool
+	scheduler *Scheduler
+	spans     []TraceSpan
+	full      bool
 }
 
 // TraceSpan is a span with the place where it was spent.
@@ -27,17 +28,18 @@ type TraceSpan struct {
 
 // StartTrace times all work submitted from now on, and ends any earlier trace.
 func (d *Scheduler) StartTrace() *Trace {
-	t := &Trace{device: d}
+	t := &Trace{scheduler: d}
 	d.trace.Store(t)
 	return t
 }
 
-func (tr *Trace) add(t *Task) {
+func (tr *Trace) addLocked(t *Task) {
 	for _, span := range t.work.Spans {
 		if span.Name == "" {
 			span.Name = t.name
 		}
-		if tr.full = len(tr.spans) == MaxTraceSpans; !tr.full {
+		tr.full = len(tr.spans) == MaxTraceSpans
+		if !tr.full {
 			tr.spans = append(tr.spans, TraceSpan{span, t.stream.id, t.onHost()})
 		}
 	}
@@ -48,14 +50,9 @@ var ErrTraceFull = errors.New("kernflow: the trace holds only its first 1,048,57
 
 // Stop waits for the work submitted so far, and returns its spans.
 func (tr *Trace) Stop(ctx context.Context) ([]TraceSpan, error) {
-	d := tr.device
-	var tasks []*Task
-	mu.Lock()
-	d.frontier(func(t *Task) { tasks = append(tasks, t) })
-	mu.Unlock()
-	// A loop that the host steers submits its steps as it goes.
-	err := Join(tasks...).Finish(ctx)
-	d.trace.CompareAndSwap(tr, nil)
+	// The trace stays on during the wait, as a loop that the host steers submits as it goes.
+	err := Join(tr.scheduler.appendFrontier(nil)...).Finish(ctx)
+	tr.scheduler.trace.CompareAndSwap(tr, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -64,5 +61,5 @@ func (tr *Trace) Stop(ctx context.Context) ([]TraceSpan, error) {
 	if tr.full {
 		err = ErrTraceFull
 	}
-	return tr.spans[:len(tr.spans):len(tr.spans)], err
+	return slices.Clip(tr.spans), err
 }

@@ -1,19 +1,23 @@
 // Package schedule decides when work may run. It orders tasks by the bytes that they
-// touch, hands them to an executor's queues, and keeps track of how they end and of
-// how long memory must live. It does so once for all devices, local and remote.
+// use, hands them to an executor's queues, and keeps track of how they end and of how
+// long memory must live. It does so once for all devices, local and remote.
+//
+// A Request becomes a Task (submit.go) that comes after others (order.go). It is issued
+// to its stream's queue (issue.go), and ends when a fence behind it has passed (fence.go).
 //
 // Invariants:
 //   - One mutex, mu, guards the bookkeeping of all devices, because a Go slice or a
 //     copy can order work on any two of them. It is never held during a call to an
 //     executor or to a user's function.
+//   - A function whose name ends in Locked needs mu, and one that ends in AndUnlock
+//     also releases it. All others are called without mu, unless they take no lock.
 //   - A task ends only after all tasks that it depends on, even if it has failed.
 //     So it is enough to remember the last writer of a byte and the readers since.
-//   - A byte is spoiled if its last writer has failed.
-//
-// It imports packages executor, hazard and ir.
+//   - A byte is spoiled if its last writer has failed: whatever reads it fails too.
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,11 +34,10 @@ var mu sync.Mutex
 // whoever submits more.
 const MaxUnfinished = 1 << 14
 
-// Scheduler orders the work of one executor.
+// Scheduler orders the work of one device.
 type Scheduler struct {
 	Executor op.Executor
-	// Default is the device's default stream.
-	Default *Stream
+	Default  *Stream
 
 	closed    atomic.Bool
 	closeOnce sync.Once
@@ -42,19 +45,20 @@ type Scheduler struct {
 	// stamp is the Stamp of the latest batch.
 	stamp uint64
 
-	streams    []*Stream
-	lastStream int
-	// loose holds unfinished tasks that are on no stream's list. With the last task
+	streams      []*Stream
+	nextStreamID int
+	// unqueued holds unfinished tasks that are on no stream's list. With the last task
 	// of each stream they come after all that is unfinished.
-	loose map[*Task]struct{}
-	// barrier is the last task that all later ones wait for.
+	unqueued map[*Task]struct{}
+	// barrier is the latest task that all later ones wait for.
 	barrier *Task
-	// unfinished counts tasks, and calls the direct calls to the executor.
+	// unfinished counts tasks, and calls the functions that Call is running.
 	unfinished, calls int
-	// waiting holds the conditions that goroutines wait for on progress.
-	waiting  []*func() bool
-	progress sync.Cond
+	// conditions holds what the goroutines that sleep on progress are waiting for.
+	conditions []*func() bool
+	progress   sync.Cond
 
+	// failures holds, in order, those that Sync may have to return.
 	failures   []*failure
 	bytesInUse int64
 	// freeing holds the tasks that will free closed memory.
@@ -62,9 +66,9 @@ type Scheduler struct {
 	globals map[op.BufferID]*Allocation
 }
 
-// New returns a device that owns x.
+// New returns a scheduler that owns x.
 func New(x op.Executor) (*Scheduler, error) {
-	d := &Scheduler{Executor: x, loose: map[*Task]struct{}{}, globals: map[op.BufferID]*Allocation{}}
+	d := &Scheduler{Executor: x, unqueued: map[*Task]struct{}{}, globals: map[op.BufferID]*Allocation{}}
 	d.progress.L = &mu
 	var err error
 	if d.Default, err = d.NewStream(); err != nil {
@@ -91,23 +95,24 @@ func (d *Scheduler) Call(fn func() error) error {
 		mu.Lock()
 		defer mu.Unlock()
 		d.calls--
-		d.notify()
+		d.notifyLocked()
 	}()
 	return fn()
 }
 
 // Stats returns the device's counters.
 func (d *Scheduler) Stats() op.Stats {
-	s := d.Executor.Stats()
+	stats := d.Executor.Stats()
 	mu.Lock()
 	defer mu.Unlock()
-	s.Streams, s.BytesInUse = int64(len(d.streams)), s.BytesInUse+d.bytesInUse
-	return s
+	stats.Streams = int64(len(d.streams))
+	stats.BytesInUse += d.bytesInUse
+	return stats
 }
 
-// frontier visits tasks that all the device's unfinished work comes before.
-func (d *Scheduler) frontier(visit func(*Task)) {
-	for t := range d.loose {
+// frontierLocked visits tasks that all the device's unfinished work comes before.
+func (d *Scheduler) frontierLocked(visit func(*Task)) {
+	for t := range d.unqueued {
 		visit(t)
 	}
 	for _, s := range d.streams {
@@ -115,6 +120,13 @@ func (d *Scheduler) frontier(visit func(*Task)) {
 			visit(s.tasks[len(s.tasks)-1])
 		}
 	}
+}
+
+func (d *Scheduler) appendFrontier(tasks []*Task) []*Task {
+	mu.Lock()
+	defer mu.Unlock()
+	d.frontierLocked(func(t *Task) { tasks = append(tasks, t) })
+	return tasks
 }
 
 // Sync waits for all work submitted so far, and returns the first error that
@@ -126,43 +138,30 @@ func (d *Scheduler) Sync(ctx context.Context) error {
 	if d.Closed() {
 		return errDeviceClosed
 	}
-	var room [4]*Task
-	tasks := room[:0]
-	mu.Lock()
-	d.frontier(func(t *Task) { tasks = append(tasks, t) })
-	mu.Unlock()
-	for _, t := range tasks {
+	for _, t := range d.appendFrontier(make([]*Task, 0, 4)) {
 		if err := t.await(ctx); err != nil {
 			return err
 		}
 	}
-	return d.unseen()
+	return d.takeUnseenError()
 }
 
-// makeRoom drops the stale elements of a list that is about to grow, at a cost
-// that is constant for each append.
-func makeRoom[T any](list []T, stale func(T) bool) []T {
-	if len(list) < cap(list) {
-		return list
-	}
-	list = slices.DeleteFunc(list, stale)
-	return slices.Grow(list, len(list))
-}
-
-// await waits, with mu held, until enough tasks or calls have ended.
-func (d *Scheduler) await(enough func() bool) {
-	d.waiting = append(d.waiting, &enough)
+// waitUntilLocked releases mu until enough tasks or calls have ended. Meanwhile all
+// that is issued is watched, so that its end is noticed.
+func (d *Scheduler) waitUntilLocked(enough func() bool) {
+	d.conditions = append(d.conditions, &enough)
 	for _, s := range d.streams {
-		s.want(s.issued.Load())
+		s.watchLocked(s.issued.Load())
 	}
 	for !enough() {
 		d.progress.Wait()
 	}
-	d.waiting = slices.DeleteFunc(d.waiting, func(other *func() bool) bool { return other == &enough })
+	d.conditions = slices.DeleteFunc(d.conditions, func(other *func() bool) bool { return other == &enough })
 }
 
-func (d *Scheduler) notify() {
-	if slices.ContainsFunc(d.waiting, func(enough *func() bool) bool { return (*enough)() }) {
+// notifyLocked wakes the callers of waitUntilLocked, but only if one of them can go on.
+func (d *Scheduler) notifyLocked() {
+	if slices.ContainsFunc(d.conditions, func(enough *func() bool) bool { return (*enough)() }) {
 		d.progress.Broadcast()
 	}
 }
@@ -173,7 +172,7 @@ func (d *Scheduler) Close() (err error) {
 	d.closeOnce.Do(func() {
 		mu.Lock()
 		d.closed.Store(true)
-		d.await(func() bool { return d.unfinished == 0 && d.calls == 0 })
+		d.waitUntilLocked(func() bool { return d.unfinished == 0 && d.calls == 0 })
 		streams := slices.Clone(d.streams)
 		d.bytesInUse = 0
 		mu.Unlock()
@@ -181,22 +180,18 @@ func (d *Scheduler) Close() (err error) {
 		for _, s := range streams {
 			errs = append(errs, s.Close())
 		}
-		closing := errors.Join(append(errs, d.Executor.Close())...)
-		if err = d.unseen(); err == nil {
-			err = closing
-		}
+		errs = append(errs, d.Executor.Close())
+		err = cmp.Or(d.takeUnseenError(), errors.Join(errs...))
 	})
 	return err
 }
 
-// hostKey holds, in the context of a task on the host, the devices that wait for it.
-type hostKey struct{}
-
-// CheckWait refuses a wait that could never end: one that a task on the host makes
-// for the device that is waiting for it.
-func (d *Scheduler) CheckWait(ctx context.Context) error {
-	if held, _ := ctx.Value(hostKey{}).([]*Scheduler); slices.Contains(held, d) {
-		return errors.New("kernflow: a Host step cannot wait for its own device, or one whose memory it uses: use Download before it and Upload after it")
+// makeRoom drops the stale elements of a list that is about to grow, at a cost
+// that is constant for each append.
+func makeRoom[T any](list []T, stale func(T) bool) []T {
+	if len(list) < cap(list) {
+		return list
 	}
-	return nil
+	list = slices.DeleteFunc(list, stale)
+	return slices.Grow(list, len(list))
 }
