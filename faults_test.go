@@ -111,7 +111,8 @@ func (p *tour) run(b driver.Backend) {
 	trace, event := dev.StartTrace(), kf.NewEvent("event")
 	stream.Do(kf.Copy(x.Slice(1, n), x.Slice(0, n-1)), kf.Record(event, x))
 	dev.Do(kf.Await(event, x), kf.Repeat(2,
-		kf.Download(host, x.Slice(0, 1)), kf.Host("double", func(context.Context) error { host[0] *= 2; return nil }, host),
+		kf.Download(host, x.Slice(0, 1)),
+		kf.Host("double", func(context.Context) error { host[0] *= 2; return nil }, host),
 		kf.Upload(left, host), kf.Dynamic("add", func(*kf.Scope) kf.Op { return addTo.Each(left, x) })))
 	p.ok(trace.Stop(p.ctx, io.Discard))
 	stream.Do(slices.Repeat([]kf.Op{addTo.Each(1, x)}, 20)...)

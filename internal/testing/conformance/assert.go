@@ -109,7 +109,8 @@ func equal[T comparable](got, want []T) {
 }
 
 func near(what string, got, want, tolerance float64) {
-	expect(math.Abs(got-want) <= tolerance*math.Abs(want), "%s is %v, want %v to within %g of it", what, got, want, tolerance)
+	expect(math.Abs(got-want) <= tolerance*math.Abs(want),
+		"%s is %v, want %v to within %g of it", what, got, want, tolerance)
 }
 
 func is(err, want error) {

@@ -52,7 +52,9 @@ func wrongArguments(r *rig) {
 func overlappingArguments(r *rig) {
 	r.everyWay(func(as way) {
 		for name, op := range map[string]func(x *kf.Buffer[int32]) kf.Op{
-			"shifted elements":       func(x *kf.Buffer[int32]) kf.Op { return add.Each(1, x.Slice(0, 4), x.Slice(1, 5)) },
+			"shifted elements": func(x *kf.Buffer[int32]) kf.Op {
+				return add.Each(1, x.Slice(0, 4), x.Slice(1, 5))
+			},
 			"a pointer and elements": func(x *kf.Buffer[int32]) kf.Op { return gather.Each(x, 5, x) },
 			"a scalar and elements":  func(x *kf.Buffer[int32]) kf.Op { return bump.Each(x.Slice(4, 5), x) },
 			"a result and elements":  func(x *kf.Buffer[int32]) kf.Op { return total.Each(x, x.Slice(0, 1)) },

@@ -128,14 +128,16 @@ func cancelledWriteHasFinishedWithItsData(r *rig) {
 		clear(data)
 		release()
 		got := read(r, b)
-		expect(got[0] == 2 || err != nil && got[0] == 1, "after a Write that returned %v the buffer holds %d", err, got[0])
+		expect(got[0] == 2 || err != nil && got[0] == 1,
+			"after a Write that returned %v the buffer holds %d", err, got[0])
 		equal(got, times(n, got[0]))
 	}
 }
 
 func copyIsMemmove(r *rig) {
 	for _, c := range []struct{ dst, src, n int }{
-		{0, 0, 9}, {1, 0, 9}, {0, 1, 9}, {3, 100, 1000}, {100, 3, 1000}, {1, 0, 500_000}, {0, 1, 500_000}, {70_001, 0, 500_000},
+		{0, 0, 9}, {1, 0, 9}, {0, 1, 9}, {3, 100, 1000}, {100, 3, 1000}, {1, 0, 500_000}, {0, 1, 500_000},
+		{70_001, 0, 500_000},
 	} {
 		r.everyWay(func(as way) {
 			want := ramp(c.n+max(c.dst, c.src)+1, 0)

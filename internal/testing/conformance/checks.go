@@ -7,8 +7,11 @@ import (
 )
 
 var runtimeChecks = topic{
-	name:  "checks",
-	alone: []check{checksPassCorrectWork, indexOutOfRangeIsReported, writePastABufferIsReported, writeToReadOnlyIsReported},
+	name: "checks",
+	alone: []check{
+		checksPassCorrectWork, indexOutOfRangeIsReported, writePastABufferIsReported,
+		writeToReadOnlyIsReported,
+	},
 }
 
 // checked replaces the rig's device by one that was opened WithChecks.
@@ -20,7 +23,8 @@ func checksPassCorrectWork(r *rig) {
 	r.checked()
 	r.everyWay(func(as way) {
 		x, y, s, left := from(r, ramp(5, 0)), kf.Temp[int32](4), r.ints(0), r.ints(3)
-		r.do(as(poke.Over(kf.D1(1), 3, x.Slice(1, 5)), gather.Each(x.Slice(1, 5), 4, y), countdown(left, y, 9), total.Each(y, s)))
+		r.do(as(poke.Over(kf.D1(1), 3, x.Slice(1, 5)), gather.Each(x.Slice(1, 5), 4, y), countdown(left, y, 9),
+			total.Each(y, s)))
 		holds(r, s, 2+3+4+2+4*3)
 	})
 }
@@ -35,7 +39,8 @@ func indexOutOfRangeIsReported(r *rig) {
 	r.everyWay(func(as way) {
 		for _, index := range []int64{-1, 4, 1 << 40} {
 			whole := zeros[int32](r, 6)
-			reported(r.refused(as(poke.Over(kf.D1(1), index, whole.Slice(1, 5)))), kf.BoundsError{Kernel: "poke", Param: "target", Index: index, Len: 4})
+			reported(r.refused(as(poke.Over(kf.D1(1), index, whole.Slice(1, 5)))),
+				kf.BoundsError{Kernel: "poke", Param: "target", Index: index, Len: 4})
 			holds(r, whole.Slice(0, 1), 0)
 			holds(r, whole.Slice(5, 6), 0)
 		}
@@ -65,7 +70,8 @@ func writeToReadOnlyIsReported(r *rig) {
 		mentions(r.refused(as(poke.Over(kf.D1(1), 0, kf.ReadOnly(r.ints(0))))), "poke", "target")
 		if r.backend() != "cpu" {
 			saxpy := r.program("plain").Kernel("saxpy")
-			mentions(r.refused(as(saxpy.Over(kf.D1(2), 1, from(r, floats(2, 1)), kf.ReadOnly(zeros[float32](r, 2)), 2))), "saxpy", "y")
+			launch := saxpy.Over(kf.D1(2), 1, from(r, floats(2, 1)), kf.ReadOnly(zeros[float32](r, 2)), 2)
+			mentions(r.refused(as(launch)), "saxpy", "y")
 		}
 	})
 }

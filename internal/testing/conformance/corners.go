@@ -125,7 +125,10 @@ func spoiledBufferIsCollected(r *rig) {
 func afterWithNoWorkStillWaits(r *rig) {
 	failed := r.dev.Do(failing(r.ints(0)))
 	r.everyWay(func(as way) {
-		for _, idle := range []kf.Op{nil, kf.Group("idle"), r.graph("idle"), kf.Dynamic("idle", func(*kf.Scope) kf.Op { return nil })} {
+		for _, idle := range []kf.Op{
+			nil, kf.Group("idle"), r.graph("idle"),
+			kf.Dynamic("idle", func(*kf.Scope) kf.Op { return nil }),
+		} {
 			is(r.refused(as(kf.After(failed, idle))), errPlanted)
 		}
 	})

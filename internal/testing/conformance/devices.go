@@ -23,7 +23,8 @@ func (r *rig) twin() *rig { return r.another(Settings{Passes: kf.AllPasses}) }
 func infoDescribesTheDevice(r *rig) {
 	r.only("cpu", "cuda", "opencl")
 	info := r.dev.Info()
-	expect(info.Spec != "" && info.Name != "" && (info.UUID != "" || !info.GPU) && info.Memory > 0 && info.Units > 0, "Info is incomplete: %+v", info)
+	identified := info.Spec != "" && info.Name != "" && (info.UUID != "" || !info.GPU)
+	expect(identified && info.Memory > 0 && info.Units > 0, "Info is incomplete: %+v", info)
 }
 
 func copyBetweenDevices(r *rig) {

@@ -159,7 +159,8 @@ func allReportsAnError(r *rig) {
 
 func panicsAreErrors(r *rig) {
 	r.everyWay(func(as way) {
-		mentions(r.refused(as(kf.Host("brittle", func(context.Context) error { panic("snapped") }))), "brittle", "snapped")
+		mentions(r.refused(as(kf.Host("brittle", func(context.Context) error { panic("snapped") }))),
+			"brittle", "snapped")
 		mentions(r.refused(as(kf.Dynamic("fragile", func(*kf.Scope) kf.Op { panic("cracked") }))), "fragile", "cracked")
 		r.works()
 	})

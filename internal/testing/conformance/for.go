@@ -41,10 +41,12 @@ func scalarsFromEverySource(r *rig) {
 }
 
 func everyNumberType(r *rig) {
-	k := kf.For("types", `int8_t a, int8_t& ya, uint8_t b, uint8_t& yb, int16_t c, int16_t& yc, uint16_t d, uint16_t& yd,
+	k := kf.For("types",
+		`int8_t a, int8_t& ya, uint8_t b, uint8_t& yb, int16_t c, int16_t& yc, uint16_t d, uint16_t& yd,
 		int32_t e, int32_t& ye, uint32_t f, uint32_t& yf, int64_t g, int64_t& yg, uint64_t h, uint64_t& yh,
 		float p, float& yp, double q, double& yq`,
-		"ya += a / 2; yb += b / 2; yc += c / 2; yd += d / 2; ye += e / 2; yf += f / 2; yg += g / 2; yh += h / 2; yp += p / 2; yq += q / 2;")
+		"ya += a / 2; yb += b / 2; yc += c / 2; yd += d / 2; ye += e / 2; "+
+			"yf += f / 2; yg += g / 2; yh += h / 2; yp += p / 2; yq += q / 2;")
 	const n = 37
 	var args []any
 	var checks []func()
@@ -82,7 +84,8 @@ func halfRoundsAtEachStep(r *rig) {
 	scale := kf.For("scale", "half a, half& h", "h = (float)h * (float)a;")
 	widen := kf.For("widen", "const half* h, float& y", "y = h[n - 1 - i];")
 	// Ties, the largest half, an overflow and a subnormal come first.
-	xs := append([]float32{2049, 2051, 65504, 1e6, 3e-7}, series(200, func(i int) float32 { return float32(i)*0.37 - 30 })...)
+	xs := append([]float32{2049, 2051, 65504, 1e6, 3e-7},
+		series(200, func(i int) float32 { return float32(i)*0.37 - 30 })...)
 	n, a := len(xs), kf.NewFloat16(0.3)
 	rounded := series(n, func(i int) kf.Float16 { return kf.NewFloat16(kf.NewFloat16(xs[i]).Float32() * a.Float32()) })
 	r.wait(r.dev.Build(narrow, scale, widen))
@@ -106,7 +109,8 @@ func structsAndPreludes(r *rig) {
 	}
 	k := kf.For("drift", "Field f, const Particle* others, Particle& p",
 		"p.v += (float)f.pull; p.x = advance(p); p.id = others[n - 1 - i].id + f.tag;",
-		kf.Prelude("typedef struct { float x, v; int id; } Particle;\ntypedef struct { int8_t tag; double pull; } Field;"),
+		kf.Prelude("typedef struct { float x, v; int id; } Particle;\n"+
+			"typedef struct { int8_t tag; double pull; } Field;"),
 		kf.Prelude("static inline float advance(Particle p) { return p.x + 2 * p.v; }"))
 	const n = 50
 	start := series(n, func(i int) particle { return particle{float32(i), 1, int32(100 + i)} })
@@ -120,15 +124,19 @@ func structsAndPreludes(r *rig) {
 
 func definesAreExact(r *rig) {
 	k := kf.For("defines", "double* d, uint64_t* u", `
-		d[0] = HALF; d[1] = TINY; d[2] = TENTH; d[3] = INFINITE; d[4] = 1 -NEGATIVE; d[5] = WHOLE / 2; d[6] = NOT_A_NUMBER;
+		d[0] = HALF; d[1] = TINY; d[2] = TENTH; d[3] = INFINITE;
+		d[4] = 1 -NEGATIVE; d[5] = WHOLE / 2; d[6] = NOT_A_NUMBER;
 		u[0] = BIG; u[1] = LARGEST; u[2] = SMALLEST; u[3] = sizeof(TENTH); u[4] = sizeof(HALF); u[5] = YES + 2 * NO;
 		#ifdef BARE
 		LINES
 		#endif`,
-		kf.Define("HALF", 0.5), kf.Define("TINY", 1e-8), kf.Define("TENTH", float32(0.1)), kf.Define("INFINITE", math.Inf(-1)),
+		kf.Define("HALF", 0.5), kf.Define("TINY", 1e-8), kf.Define("TENTH", float32(0.1)),
+		kf.Define("INFINITE", math.Inf(-1)),
 		kf.Define("NEGATIVE", -2), kf.Define("WHOLE", 3.0), kf.Define("NOT_A_NUMBER", math.NaN()),
-		kf.Define("BIG", 1<<32), kf.Define("LARGEST", uint64(math.MaxUint64)), kf.Define("SMALLEST", int64(math.MinInt64)),
-		kf.Define("YES", true), kf.Define("NO", false), kf.Define("BARE", nil), kf.Define("LINES", "u[6] = 6;\nu[7] = 7;"))
+		kf.Define("BIG", 1<<32), kf.Define("LARGEST", uint64(math.MaxUint64)),
+		kf.Define("SMALLEST", int64(math.MinInt64)),
+		kf.Define("YES", true), kf.Define("NO", false), kf.Define("BARE", nil),
+		kf.Define("LINES", "u[6] = 6;\nu[7] = 7;"))
 	d, u := zeros[float64](r, 7), zeros[uint64](r, 8)
 	r.do(k.Over(kf.D1(1), d, u))
 	got := read(r, d)
@@ -159,7 +167,8 @@ func mathOnBothWidths(r *rig) {
 	}
 	body := "ys[0] = sqrtf(s); yd[0] = sizeof(sqrt(s));"
 	for j, f := range functions {
-		body += fmt.Sprintf("ys[%d] = %s; yd[%[1]d] = %[3]s;\n", j+1, strings.ReplaceAll(f.call, "@", "s"), strings.ReplaceAll(f.call, "@", "d"))
+		body += fmt.Sprintf("ys[%d] = %s; yd[%[1]d] = %[3]s;\n", j+1, strings.ReplaceAll(f.call, "@", "s"),
+			strings.ReplaceAll(f.call, "@", "d"))
 	}
 	k := kf.For("math", "float s, double d, float* ys, double* yd", body)
 	ys, yd := zeros[float32](r, len(functions)+1), zeros[float64](r, len(functions)+1)
@@ -177,7 +186,8 @@ func mathOnBothWidths(r *rig) {
 
 // a*a is 1 + 2^-11 + 2^-24, and only a fused operation keeps the last term.
 func productsAreNotContracted(r *rig) {
-	k := kf.For("product", "float a, const float& x, const float& y, float& apart, float& fused", "apart = a*x + y; fused = fma(a, x, y);")
+	k := kf.For("product", "float a, const float& x, const float& y, float& apart, float& fused",
+		"apart = a*x + y; fused = fma(a, x, y);")
 	const n, a = 100, float32(1 + 0x1p-12)
 	apart, fused := zeros[float32](r, n), zeros[float32](r, n)
 	r.do(k.Each(a, from(r, times(n, a)), from(r, times[float32](n, -1)), apart, fused))
@@ -186,8 +196,12 @@ func productsAreNotContracted(r *rig) {
 }
 
 func axes(r *rig) {
-	k := kf.For("axes", "int64_t* at", "int64_t v[8] = {i, n, ix, iy, iz, nx, ny, nz}; for (int j = 0; j < 8; j++) at[8*i + j] += v[j];")
-	for _, size := range [][3]int{{7, 1, 1}, {5, 3, 1}, {1, 70_000, 1}, {1, 1, 70_000}, {33, 17, 5}, {1000, 3, 2}, {0, 3, 2}, {3, 0, 2}, {3, 2, 0}} {
+	k := kf.For("axes", "int64_t* at",
+		"int64_t v[8] = {i, n, ix, iy, iz, nx, ny, nz}; for (int j = 0; j < 8; j++) at[8*i + j] += v[j];")
+	for _, size := range [][3]int{
+		{7, 1, 1}, {5, 3, 1}, {1, 70_000, 1}, {1, 1, 70_000}, {33, 17, 5}, {1000, 3, 2},
+		{0, 3, 2}, {3, 0, 2}, {3, 2, 0},
+	} {
 		nx, ny, nz := size[0], size[1], size[2]
 		n := nx * ny * nz
 		var want []int64
@@ -270,7 +284,8 @@ func aliasedElements(r *rig) {
 
 // The body is C on every back end, whatever words C++ and OpenCL keep for themselves.
 func ordinaryCNames(r *rig) {
-	k := kf.For("a name, with \"anything\" */ in it\n", "int kernel, const int& local, int& new, /* a comment */ int step",
+	k := kf.For("a name, with \"anything\" */ in it\n",
+		"int kernel, const int& local, int& new, /* a comment */ int step",
 		"int global = kernel * local, class = step; // a comment at the end\nnew = global + class; // and no newline")
 	y := zeros[int32](r, 2)
 	r.do(k.Each(3, r.ints(1, 2), y, 10))

@@ -74,7 +74,8 @@ func tempIsZeroAtEachDo(r *rig) {
 	r.everyWay(func(as way) {
 		elements, table, cell := kf.Temp[int32](n), kf.Temp[int32](n), kf.Temp[int32](1)
 		x, y := zeros[int32](r, n), zeros[int32](r, n)
-		op := as(bump.Each(5, cell), bump.Each(cell, elements), kf.Copy(x, elements), bump.Each(2, table), gather.Each(table, n, y))
+		op := as(bump.Each(5, cell), bump.Each(cell, elements), kf.Copy(x, elements), bump.Each(2, table),
+			gather.Each(table, n, y))
 		for range 3 {
 			r.do(op)
 			holds(r, x, times[int32](n, 5)...)

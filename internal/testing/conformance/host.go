@@ -10,7 +10,8 @@ var hostSteps = topic{
 	name:   "host",
 	shared: []check{hostStepBetweenTransfers, eventsInsideAGraph},
 	alone: []check{
-		hostWithNoUsesIsABarrier, hostCannotWaitForTheDevice, afterWaits, afterInheritsTheError, awaitFollowsTheLatestRecord,
+		hostWithNoUsesIsABarrier, hostCannotWaitForTheDevice, afterWaits, afterInheritsTheError,
+		awaitFollowsTheLatestRecord,
 		eventsWithNoUsesAreBarriers, awaitWithNoRecord,
 	},
 }

@@ -26,9 +26,11 @@ func launchOf(plan *kf.Plan, step string) int {
 
 func explainShowsFusion(r *rig) {
 	x, y, z, s := from(r, ramp(100, 0)), zeros[int32](r, 100), zeros[int32](r, 100), r.ints(-1)
-	plan := must(r.graph("fusable", add.Each(1, x, y), bump.Each(1, y), total.Each(y, s), gather.Each(y, 100, z)).Explain(r.ctx, r.dev))
+	fusable := r.graph("fusable", add.Each(1, x, y), bump.Each(1, y), total.Each(y, s), gather.Each(y, 100, z))
+	plan := must(fusable.Explain(r.ctx, r.dev))
 	first := launchOf(plan, "add")
-	expect(launchOf(plan, "bump") == first && launchOf(plan, "total") == first, "the chain is not one launch:\n%v", plan)
+	expect(launchOf(plan, "bump") == first && launchOf(plan, "total") == first,
+		"the chain is not one launch:\n%v", plan)
 	expect(launchOf(plan, "gather") != first, "a step is fused with the one that writes its table:\n%v", plan)
 	expect(strings.Contains(plan.String(), "gather"), "the text lacks a step:\n%v", plan)
 	holds(r, s, -1)
@@ -43,7 +45,9 @@ func explainGivesEachEdgeItsRange(r *rig) {
 		kf.Group("overwriter", bump.Each(1, x.Slice(55, 70))),
 		kf.Group("bystander", bump.Each(1, x.Slice(70, 100))),
 	).Explain(r.ctx, r.dev))
-	writer, reader, overwriter := launchOf(plan, "writer/bump"), launchOf(plan, "reader/add"), launchOf(plan, "overwriter/bump")
+	writer := launchOf(plan, "writer/bump")
+	reader := launchOf(plan, "reader/add")
+	overwriter := launchOf(plan, "overwriter/bump")
 	var edges []kf.Edge
 	for _, e := range plan.Edges {
 		if e.Reason != "lane" {
@@ -63,7 +67,8 @@ func explainReportsBadGraphs(r *rig) {
 	wrong := r.graph("wrong", bump.Each(1.5, x))
 	blames(errorOf(wrong.Explain(r.ctx, r.dev)), "bump", "a")
 	blames(wrong.Verify(r.ctx, r.dev), "bump", "a")
-	mentions(errorOf(r.graph("unbound", bump.Each(1, kf.NewBufferVar[int32]("density", nil))).Explain(r.ctx, r.dev)), "density")
+	unbound := r.graph("unbound", bump.Each(1, kf.NewBufferVar[int32]("density", nil)))
+	mentions(errorOf(unbound.Explain(r.ctx, r.dev)), "density")
 	r.spoiled.Store(true)
 	holds(r, x, 1)
 }

@@ -76,7 +76,8 @@ func ifTakesOneBranch(r *rig) {
 		op := as(
 			kf.If(cond, bump.Each(1, x), nil), kf.If(cond, nil, bump.Each(10, x)), kf.If(cond, nil, nil),
 			// A branch that changes the condition does not start the other one.
-			kf.If(cond, kf.Group("then", kf.Fill(cond, 0), bump.Each(100, x)), kf.Group("else", kf.Fill(cond, 1), bump.Each(1000, x))))
+			kf.If(cond, kf.Group("then", kf.Fill(cond, 0), bump.Each(100, x)),
+				kf.Group("else", kf.Fill(cond, 1), bump.Each(1000, x))))
 		for _, c := range [][2]int32{{0, 1010}, {1, 101}, {-7, 101}, {256, 101}, {0, 1010}} {
 			r.do(kf.Fill(cond, c[0]))
 			r.do(kf.Fill(x, 0))
@@ -138,7 +139,8 @@ func failureEndsALoop(r *rig) {
 	r.everyWay(func(as way) {
 		left, calls := r.ints(100), 0
 		third := kf.Host("third", func(context.Context) error {
-			if calls++; calls == 3 {
+			calls++
+			if calls == 3 {
 				return fmt.Errorf("round 3: %w", errPlanted)
 			}
 			return nil

@@ -248,7 +248,8 @@ func doHoldsBackOnlyPastTheLimit(r *rig) {
 	}()
 	r.eventually("Do has taken as many ops as it says", func() bool { return submitted.Load() >= kf.MaxUnfinished-1 })
 	time.Sleep(headStart)
-	expect(submitted.Load() <= kf.MaxUnfinished+1, "Do took %d unfinished ops, with a limit of %d", submitted.Load(), kf.MaxUnfinished)
+	expect(submitted.Load() <= kf.MaxUnfinished+1,
+		"Do took %d unfinished ops, with a limit of %d", submitted.Load(), kf.MaxUnfinished)
 	release()
 	r.receive(finished)
 	holds(r, x, ops)

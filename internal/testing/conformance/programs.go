@@ -66,7 +66,8 @@ func structByValue(r *rig) {
 // widths runs the kernel of that name, and returns BASE + EXTRA.
 func widths(r *rig, p *kf.Program) int64 {
 	out := zeros[int64](r, 7)
-	r.do(p.Kernel("widths").Launch(kf.Cover(kf.D1(1), kf.D1(1)), -128, 1<<40, 65535, 3, 0.25, uint64(math.MaxUint64), out))
+	oneThread := kf.Cover(kf.D1(1), kf.D1(1))
+	r.do(p.Kernel("widths").Launch(oneThread, -128, 1<<40, 65535, 3, 0.25, uint64(math.MaxUint64), out))
 	got := read(r, out)
 	equal(got[:6], []int64{-128, 1 << 40, 65535, 12, 1, math.MaxInt64})
 	return got[6]
@@ -202,7 +203,8 @@ func signaturesAreChecked(r *rig) {
 		r.part(name, func() { blames(r.refused(saxpy.Over(kf.D1(4), args...)), "saxpy", "") })
 	}
 	r.part("a struct of another size", func() {
-		blames(r.refused(p.Kernel("affine").Over(kf.D1(1), 0, particle{}, zeros[int8](r, 1), zeros[float64](r, 1), 1)), "affine", "")
+		blames(r.refused(p.Kernel("affine").Over(kf.D1(1), 0, particle{}, zeros[int8](r, 1), zeros[float64](r, 1), 1)),
+			"affine", "")
 	})
 	mentions(r.refused(p.Kernel("absent").Over(kf.D1(1))), "absent")
 	mentions(r.refused(saxpy.Launch(kf.Grid{Blocks: kf.D1(1), Threads: kf.D1(1 << 20)}, 1, x, y(), 4)), "saxpy")
@@ -221,7 +223,8 @@ func tiny(r *rig, header string) *kf.Kernel {
 		name, declaration = "my kernels/set.cl", "kernel void set(global int* y)"
 	}
 	return must(kf.LoadProgram(fstest.MapFS{
-		name:               {Data: []byte("\ufeff#include \"a/b.h\" // a comment\r\n" + declaration + " { *y = VALUE; }")},
+		name: {Data: []byte("\ufeff#include \"a/b.h\" // a comment\r\n" +
+			declaration + " { *y = VALUE; }")},
 		"my kernels/a/b.h": {Data: []byte("\ufeff#include \"c.h\"")},
 		"my kernels/a/c.h": {Data: []byte(header)},
 	}, name)).Kernel("set")
@@ -246,7 +249,8 @@ func foreignProgramsAreUnsupported(r *rig) {
 	for backend, path := range map[string]string{"cuda": "kernels/plain.cu", "opencl": "kernels/plain.cl"} {
 		p := must(kf.LoadProgram(sources, path))
 		if r.backend() != backend {
-			is(r.refused(p.Kernel("saxpy").Over(kf.D1(1), 1, zeros[float32](r, 1), zeros[float32](r, 1), 1)), kf.ErrUnsupported)
+			is(r.refused(p.Kernel("saxpy").Over(kf.D1(1), 1, zeros[float32](r, 1), zeros[float32](r, 1), 1)),
+				kf.ErrUnsupported)
 		}
 		if r.backend() != "cuda" {
 			is(errorOf(kf.Global[int32](r.dev, p, "table")), kf.ErrUnsupported)
@@ -266,7 +270,8 @@ func captureNeedsLocalCUDA(r *rig) {
 		}
 		return err
 	}, x)
-	if err := r.dev.Native(func(*kf.Native) error { return nil }); err != nil || r.backend() != "cuda" {
+	err := r.dev.Native(func(*kf.Native) error { return nil })
+	if err != nil || r.backend() != "cuda" {
 		is(err, kf.ErrUnsupported)
 		is(r.refused(capture), kf.ErrUnsupported)
 		return

@@ -18,7 +18,7 @@ import (
 var (
 	programs  = flag.Uint64("programs", 0, "how many random programs to run; 0 leaves it to the tier")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first random program")
-	perShape  = flag.Uint64("pershape", 8, "how many consecutive random programs differ only in sizes, data and launches")
+	perShape  = flag.Uint64("pershape", 8, "how many consecutive programs differ only in sizes, data and launches")
 	eachPass  = flag.Bool("eachpass", false, "run each random program with each pass alone, not with one of them")
 )
 

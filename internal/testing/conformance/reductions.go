@@ -17,7 +17,9 @@ var reductions = topic{
 }
 
 var (
-	summary = kf.For("summary", "const int& x, sum int64_t& s, min int& lo, max int& hi, sum double& ds, min float& flo, max double& dhi, min uint32_t& ulo",
+	summary = kf.For("summary",
+		"const int& x, sum int64_t& s, min int& lo, max int& hi, "+
+			"sum double& ds, min float& flo, max double& dhi, min uint32_t& ulo",
 		`s += (int64_t)x * 65536; lo = min(lo, x); hi = max(hi, x); ds += 0.5 * x;
 		flo = min(flo, (float)x); dhi = max(dhi, (double)x); ulo = min(ulo, (uint32_t)x);`)
 	floatSum = kf.For("floatSum", "const float& x, sum float& s", "s += x;")
@@ -37,7 +39,10 @@ func summarise(r *rig, xs []int32) summarised {
 	s, lo, hi := from(r, []int64{9}), r.ints(math.MinInt32), r.ints(math.MaxInt32)
 	ds, flo, dhi, ulo := from(r, []float64{9}), from(r, []float32{-1e30}), from(r, []float64{1e30}), zeros[uint32](r, 1)
 	r.do(summary.Each(from(r, xs), s, lo, hi, ds, flo, dhi, ulo))
-	return summarised{read(r, s)[0], read(r, lo)[0], read(r, hi)[0], read(r, ds)[0], read(r, flo)[0], read(r, dhi)[0], read(r, ulo)[0]}
+	return summarised{
+		read(r, s)[0], read(r, lo)[0], read(r, hi)[0], read(r, ds)[0], read(r, flo)[0], read(r, dhi)[0],
+		read(r, ulo)[0],
+	}
 }
 
 func reductionsOfEveryLength(r *rig) {
@@ -57,7 +62,8 @@ func reductionsOfEveryLength(r *rig) {
 }
 
 func emptyReductionsGiveTheIdentity(r *rig) {
-	same("the summary", summarise(r, nil), summarised{0, math.MaxInt32, math.MinInt32, 0, float32(math.Inf(1)), math.Inf(-1), math.MaxUint32})
+	same("the summary", summarise(r, nil),
+		summarised{0, math.MaxInt32, math.MinInt32, 0, float32(math.Inf(1)), math.Inf(-1), math.MaxUint32})
 	r.everyWay(func(as way) {
 		s, y := r.ints(9), r.ints(1, 2)
 		r.do(as(total.Each(r.ints(), s), bump.Each(s, y)))

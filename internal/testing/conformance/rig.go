@@ -55,7 +55,8 @@ func (r *rig) cleanUp() {
 func (r *rig) open(s Settings) *kf.Device {
 	dev := must(r.opener(r.ctx, s))
 	r.afterwards(func() {
-		if err := dev.Close(); !r.spoiled.Load() {
+		err := dev.Close()
+		if !r.spoiled.Load() {
 			ok(err)
 		}
 	})

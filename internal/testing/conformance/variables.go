@@ -101,7 +101,8 @@ func dynamicUpdatesEveryOp(r *rig) {
 		a, n := kf.NewVar("a", 1), kf.NewVar("n", 2)
 		x, y := zeros[int32](r, 4), zeros[int32](r, 5)
 		op := as(kf.Dynamic("both", func(s *kf.Scope) kf.Op {
-			return kf.Group("pair", bump.Each(a.Get(s), x.Slice(0, n.Get(s))), bump.Each(10*a.Get(s), y.Slice(n.Get(s), 5)))
+			return kf.Group("pair", bump.Each(a.Get(s), x.Slice(0, n.Get(s))),
+				bump.Each(10*a.Get(s), y.Slice(n.Get(s), 5)))
 		}))
 		r.dev.Do(op)
 		a.Set(2)
@@ -150,7 +151,8 @@ func dynamicChangesShape(r *rig) {
 func withLastsOneLaunch(r *rig) {
 	x, y := r.ints(0), r.ints(0)
 	a, v := kf.NewVar("a", int32(1)), kf.NewBufferVar("v", x)
-	g := r.graph("with", bump.Each(a, v), kf.Dynamic("tens", func(s *kf.Scope) kf.Op { return bump.Each(10*a.Get(s), v.Get(s)) }))
+	g := r.graph("with", bump.Each(a, v),
+		kf.Dynamic("tens", func(s *kf.Scope) kf.Op { return bump.Each(10*a.Get(s), v.Get(s)) }))
 	r.dev.Do(g.With(a.Is(2), v.Is(y)))
 	r.dev.Do(g)
 	r.dev.Do(g.With(a.Is(3)), g, g.With(v.Is(y)))

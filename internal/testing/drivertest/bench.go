@@ -30,7 +30,10 @@ func Benchmark(b *testing.B, backend driver.Backend, index int) {
 	run("Copy", large, func() error { return r.Queue.Copy(y.Pointer, x.Pointer, large) })
 	run("Read", large, func() error { return r.Device.Read(host, x.Pointer) })
 	run("Write", large, func() error { return r.Device.Write(x.Pointer, host) })
-	for _, c := range []struct{ n, blocks int }{{1, 1}, {64, 64}, {1 << 14, 1}, {1 << 14, 64}, {1 << 20, 1}, {1 << 20, 256}} {
+	for _, c := range []struct{ n, blocks int }{
+		{1, 1}, {64, 64}, {1 << 14, 1}, {1 << 14, 64}, {1 << 20, 1},
+		{1 << 20, 256},
+	} {
 		l := stir.Launch(c.blocks, 1, x, Slice(y, 0, c.n))
 		run(fmt.Sprintf("Launch/n=%d/blocks=%d", c.n, c.blocks), 0, func() error { return r.Queue.Launch(l) })
 	}

@@ -57,7 +57,8 @@ func listing(r *Rig, backend driver.Backend, index int) {
 	infos, err := backend.Devices()
 	r.Must(err)
 	info := r.Device.Info()
-	if info.Spec != infos[index].Spec || info.Name == "" || info.Memory <= 0 || info.Units <= 0 || info.MaxThreads <= 0 {
+	complete := info.Name != "" && info.Memory > 0 && info.Units > 0 && info.MaxThreads > 0
+	if info.Spec != infos[index].Spec || !complete {
 		r.Errorf("opened %+v, listed %+v", info, infos[index])
 	}
 	for _, index := range []int{-1, len(infos)} {
@@ -283,7 +284,9 @@ func badModules(r *Rig, b *toolchain.Binary) {
 	if _, err := r.Load(b).Function(&op.Signature{Name: "absent", Symbol: "absent", Generated: true}); err == nil {
 		r.Error("found a kernel that is not there")
 	}
-	_, err := r.Compile(&op.Program{Language: r.Device.Traits().Language, Name: "bad.h", Source: "\nnonsense here;\n", Generated: true})
+	_, err := r.Compile(&op.Program{
+		Language: r.Device.Traits().Language, Name: "bad.h", Source: "\nnonsense here;\n", Generated: true,
+	})
 	if failure := new(op.CompileError); !errors.As(err, &failure) || len(failure.Diagnostics) == 0 ||
 		failure.Diagnostics[0].File != "bad.h" || failure.Diagnostics[0].Line != 2 {
 		r.Errorf("got %v, want a CompileError at bad.h:2", err)

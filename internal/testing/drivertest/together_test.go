@@ -23,7 +23,10 @@ func divider(t *testing.T, backend driver.Backend, index int, language op.Langua
 	r := drivertest.Open(t, backend, index)
 	b, err := r.Compile(&op.Program{Language: language, Name: "divide", Source: source, Generated: true})
 	r.Must(err)
-	sig := op.Signature{Name: "divide", Symbol: "divide", Generated: true, ParamBytes: 8, Params: []op.Param{{Kind: op.PointerParam}}}
+	sig := op.Signature{
+		Name: "divide", Symbol: "divide", Generated: true, ParamBytes: 8,
+		Params: []op.Param{{Kind: op.PointerParam}},
+	}
 	k, x := r.Kernel(r.Load(b), sig), r.Put([]uint32{0, 7, 0})
 	return func() error {
 		if err := r.Queue.Launch(k.Launch(8, 1, x)); err != nil {
@@ -61,7 +64,8 @@ func TestCPUAndOpenCLShareAProcess(t *testing.T) {
 		} else {
 			// Processors come last.
 			infos, _ := opencl.Backend.Devices()
-			divide[name] = divider(t, opencl.Backend, len(infos)-1, op.OpenCL, "kernel void divide(global int *p, long at) { p[2] = p[1] / p[0]; }")
+			const source = "kernel void divide(global int *p, long at) { p[2] = p[1] / p[0]; }"
+			divide[name] = divider(t, opencl.Backend, len(infos)-1, op.OpenCL, source)
 		}
 		for range 2 {
 			for name, run := range divide {

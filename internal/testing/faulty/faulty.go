@@ -48,10 +48,12 @@ func (b *Backend) do(name string, call func() error) error {
 
 // acquire is do for a call whose result must be given back.
 func acquire[T any](b *Backend, held *atomic.Int64, name string, call func() (T, error)) (result T, err error) {
-	if err = b.fault(name); err == nil {
-		if result, err = call(); err == nil {
-			held.Add(1)
-		}
+	if err := b.fault(name); err != nil {
+		return result, err
+	}
+	result, err = call()
+	if err == nil {
+		held.Add(1)
 	}
 	return result, err
 }
@@ -211,7 +213,9 @@ func (q *graphQueue) Native(fn func(stream uintptr) error) error {
 }
 
 func (q *graphQueue) Instantiate(nodes []driver.Node) (driver.Graph, error) {
-	g, err := acquire(q.b, &q.b.Held, "Instantiate", func() (driver.Graph, error) { return q.native.Instantiate(nodes) })
+	g, err := acquire(q.b, &q.b.Held, "Instantiate", func() (driver.Graph, error) {
+		return q.native.Instantiate(nodes)
+	})
 	return &graph{g, q.b}, err
 }
 

@@ -7,30 +7,30 @@ import (
 	kf "github.com/kernflow/kernflow"
 )
 
-// A builder turns steps into ops. Inside a Dynamic it has a scope, and passes the
+// A builder turns statements into ops. Inside a Dynamic it has a scope, and passes the
 // values of variables instead of the variables.
 type builder struct {
 	*run
 	scope *kf.Scope
 }
 
-func (b builder) ops(steps []*step) []kf.Op {
+func (b builder) ops(statements []*statement) []kf.Op {
 	var ops []kf.Op
-	for _, s := range steps {
+	for _, s := range statements {
 		ops = append(ops, b.op(s))
 	}
 	return ops
 }
 
-// group returns nil for no steps, as If allows.
-func (b builder) group(steps []*step) kf.Op {
-	if len(steps) == 0 {
+// group returns nil for no statements, as If allows.
+func (b builder) group(statements []*statement) kf.Op {
+	if len(statements) == 0 {
 		return nil
 	}
-	return kf.Group("group", b.ops(steps)...)
+	return kf.Group("group", b.ops(statements)...)
 }
 
-func (b builder) op(s *step) kf.Op {
+func (b builder) op(s *statement) kf.Op {
 	args := b.arguments(s)
 	switch s.kind {
 	case runKernel:
@@ -43,7 +43,7 @@ func (b builder) op(s *step) kf.Op {
 		return kf.Upload(args[0].(kf.Memory[uint32]), args[1].([]uint32))
 	case download:
 		return kf.Download(args[0].([]uint32), args[1].(kf.Memory[uint32]))
-	case hostStep:
+	case hostCall:
 		return kf.Host("stir", func(context.Context) error {
 			stir(args[0].([]uint32), args[1].([]uint32))
 			return nil
@@ -83,7 +83,7 @@ func (b builder) currentBinding() int {
 	return b.binding.Get(b.scope)
 }
 
-func (b builder) arguments(s *step) []any {
+func (b builder) arguments(s *statement) []any {
 	var args []any
 	for i, o := range s.operands {
 		switch {
@@ -109,7 +109,7 @@ func (b builder) pass(v anyVar) any {
 	return v.get(b.scope)
 }
 
-func (b builder) call(s *step, args []any) kf.Op {
+func (b builder) call(s *statement, args []any) kf.Op {
 	switch {
 	case s.kernel.portable == nil:
 		return opaqueKernels[b.backend].Over(kf.D1(b.length(b.currentBinding(), s.class())), args...)

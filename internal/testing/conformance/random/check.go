@@ -10,7 +10,7 @@ import (
 	kf "github.com/kernflow/kernflow"
 )
 
-// Mode says how a program's lists of steps are given to Do.
+// Mode says how a program's lists of statements are given to Do.
 type Mode int
 
 // The modes.
@@ -74,7 +74,8 @@ func (r *run) allocate(dev *kf.Device) error {
 			if err != nil {
 				return err
 			}
-			r.memory[region], r.closers = buffer, append(r.closers, buffer)
+			r.memory[region] = buffer
+			r.closers = append(r.closers, buffer)
 		}
 	}
 	for _, v := range r.variables {
@@ -91,7 +92,8 @@ func (r *run) allocate(dev *kf.Device) error {
 		if err != nil {
 			return err
 		}
-		r.streams, r.closers = append(r.streams, stream.Do), append(r.closers, stream)
+		r.streams = append(r.streams, stream.Do)
+		r.closers = append(r.closers, stream)
 	}
 	return nil
 }
@@ -100,8 +102,8 @@ func (r *run) allocate(dev *kf.Device) error {
 func (r *run) launchAll(ctx context.Context, dev *kf.Device, want *Result) error {
 	var lists [][]kf.Op
 	var graphs []*kf.Graph
-	for i, steps := range r.graphs {
-		lists = append(lists, builder{run: r}.ops(steps))
+	for i, statements := range r.graphs {
+		lists = append(lists, builder{run: r}.ops(statements))
 		graphs = append(graphs, r.newGraph(fmt.Sprint("g", i), lists[i]))
 	}
 	futures := []*kf.Future{dev.Do(kf.Record(r.event, r.memory[r.regions[0]]))}
@@ -170,7 +172,8 @@ func (r *run) bindingsFor(s settings) (bindings []kf.Binding) {
 
 func (r *run) view(ref *ref, binding int) any {
 	region, lo, hi := r.bounds(ref, binding)
-	switch memory := r.memory[region]; {
+	memory := r.memory[region]
+	switch {
 	case region.temp:
 		return memory
 	case region.host:

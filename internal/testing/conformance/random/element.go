@@ -35,7 +35,9 @@ var (
 	doubles    element = &typed[float64]{func(b uint32) float64 { return float64(b%1000) / 7 }}
 	halves     element = &typed[kf.Float16]{func(b uint32) kf.Float16 { return kf.NewFloat16(float32(b%1000) / 7) }}
 
-	elementsByCType = map[string]element{"uint32_t": words, "int": conditions, "float": singles, "double": doubles, "half": halves}
+	elementsByCType = map[string]element{
+		"uint32_t": words, "int": conditions, "float": singles, "double": doubles, "half": halves,
+	}
 )
 
 func (e *typed[T]) value(bits uint32) any { return e.from(bits) }

@@ -7,17 +7,18 @@ import (
 )
 
 // New returns a program for a device of the given back end. shape decides its
-// steps and which of its views overlap; seed decides its sizes, data and launches.
+// statements and which of its views overlap; seed decides its sizes, data and launches.
 func New(shape, seed uint64, backend string) *Program {
-	g := &generator{Program: &Program{backend: backend, seed: seed}, dice: dice{rand.New(rand.NewPCG(shape, 0))}, class: major}
+	g := &generator{Program: &Program{backend: backend, seed: seed}, class: major}
+	g.dice = dice{rand.New(rand.NewPCG(shape, 0))}
 	g.choosePalette()
 	g.makeMemory()
-	steps := g.steps(3+g.IntN(9), 0)
+	statements := g.statements(3+g.IntN(9), 0)
 	// Loops are where the passes meet, so every other shape surely has one.
 	if shape%2 == 0 {
-		steps = slices.Concat(steps[:len(steps)/2], g.compound(while, 1), steps[len(steps)/2:])
+		statements = slices.Insert(statements, len(statements)/2, g.compound(while, 1)...)
 	}
-	g.graphs = [][]*step{steps, g.steps(1+g.IntN(2), maxDepth)}
+	g.graphs = [][]*statement{statements, g.statements(1+g.IntN(2), maxDepth)}
 	// Lengths of 0 and 1, and equal lengths, change a plan, so they belong to the shape.
 	minorIs, varyingIs := g.IntN(10), g.IntN(10)
 
@@ -40,10 +41,10 @@ type generator struct {
 	// what is left meets often.
 	kernels []*kernel
 	kinds   []kind
-	// class is that of the last step, and recent lists what was written, in order.
+	// class is that of the last statement, and recent lists what was written, in order.
 	class  class
 	recent []*ref
-	// inDynamic says that lengths may be asked for, as they are when the step runs.
+	// inDynamic says that lengths may be asked for, as they are when the statement runs.
 	inDynamic bool
 }
 
@@ -65,8 +66,14 @@ func (g *generator) choosePalette() {
 		percent int
 		kinds   []kind
 	}{
-		{70, []kind{copyMemory, fill}}, {30, []kind{upload, download, hostStep}}, {15, []kind{record, await}},
-		{40, []kind{group, nested}}, {40, []kind{dynamic}}, {40, []kind{repeat}}, {60, []kind{while, while}}, {40, []kind{branch}},
+		{70, []kind{copyMemory, fill}},
+		{30, []kind{upload, download, hostCall}},
+		{15, []kind{record, await}},
+		{40, []kind{group, nested}},
+		{40, []kind{dynamic}},
+		{40, []kind{repeat}},
+		{60, []kind{while, while}},
+		{40, []kind{branch}},
 	} {
 		if g.percent(option.percent) {
 			g.kinds = append(g.kinds, option.kinds...)
@@ -89,7 +96,7 @@ func (g *generator) addRef(views [bindings]view) {
 func (g *generator) addRefs(n int, c class, regions ...*region) {
 	somewhere := func() view {
 		v := view{region: pick(g.dice, regions...), class: c}
-		v.slot = g.IntN(v.region.slots)
+		v.part = g.IntN(v.region.parts)
 		if v.region.holds == whole && g.percent(25) {
 			v.shift = 1 + g.IntN(maxShift)
 		}
@@ -106,18 +113,22 @@ func (g *generator) addRefs(n int, c class, regions ...*region) {
 }
 
 func (g *generator) addTemp(e element, c class) {
-	v := view{class: c, region: g.addRegion(region{name: fmt.Sprint("temp", len(g.regions)), element: e, temp: true, slots: 1, holds: c})}
+	temp := g.addRegion(region{name: fmt.Sprint("temp", len(g.regions)), element: e, temp: true, parts: 1, holds: c})
+	v := view{class: c, region: temp}
 	g.addRef([bindings]view{v, v})
 }
 
 func (g *generator) makeMemory() {
 	array := func(name string, e element) *region {
-		return g.addRegion(region{name: name, element: e, slots: 3, holds: whole})
+		return g.addRegion(region{name: name, element: e, parts: 3, holds: whole})
 	}
 	cells := func(name string, e element) *region {
-		return g.addRegion(region{name: name, element: e, slots: 4, holds: cell})
+		return g.addRegion(region{name: name, element: e, parts: 4, holds: cell})
 	}
-	a, b, f, h, host := array("a", words), array("b", words), array("f", singles), array("h", halves), array("host", words)
+	a, b := array("a", words), array("b", words)
+	f := array("f", singles)
+	h := array("h", halves)
+	host := array("host", words)
 	host.host = true
 	for _, c := range []class{major, major, minor, varying} {
 		g.addRefs(3, c, a, b)
@@ -151,7 +162,8 @@ func (g *generator) chooseSizes(minorIs, varyingIs int) {
 		for {
 			longest := pick(g.dice, 4, 4, 12, 12, 40, 40, 40, 300, 300, 2500)
 			axes := [3]int{1 + g.IntN(longest), 1 + g.IntN(5), 1 + g.IntN(3)}
-			if n := axes[0] * axes[1] * axes[2]; !slices.Contains(taken, n) {
+			n := axes[0] * axes[1] * axes[2]
+			if !slices.Contains(taken, n) {
 				taken = append(taken, n)
 				return axes
 			}
@@ -159,7 +171,8 @@ func (g *generator) chooseSizes(minorIs, varyingIs int) {
 	}
 	axes := [classes][3]int{cell: {1, 1, 1}, major: fresh(), varying: fresh()}
 	choose := func(choice int) [3]int {
-		if special := [][3]int{{0, 1, 1}, axes[cell], axes[major], axes[major]}; choice < len(special) {
+		special := [][3]int{{0, 1, 1}, axes[cell], axes[major], axes[major]}
+		if choice < len(special) {
 			return special[choice]
 		}
 		return fresh()
@@ -175,18 +188,23 @@ func (g *generator) chooseLaunches() {
 	var current settings
 	for i := range 3 + g.IntN(5) {
 		l := launch{
-			graph: pick(g.dice, 0, 0, 1), stream: g.IntN(streams), with: i > 0 && g.percent(25), after: i > 0 && g.percent(10),
+			graph:    pick(g.dice, 0, 0, 1),
+			stream:   g.IntN(streams),
+			with:     i > 0 && g.percent(25),
+			after:    i > 0 && g.percent(10),
 			settings: settings{binding: current.binding, numbers: map[*variable]uint32{}},
 		}
 		if g.percent(40) {
 			l.settings.binding = g.IntN(bindings)
 		}
 		for _, v := range g.variables {
-			if l.settings.numbers[v] = current.numbers[v]; i == 0 || g.percent(25) {
+			l.settings.numbers[v] = current.numbers[v]
+			if i == 0 || g.percent(25) {
 				l.settings.numbers[v] = g.Uint32()
 			}
 		}
-		if r := pick(g.dice, g.regions...); g.percent(20) && !r.host && !r.temp {
+		r := pick(g.dice, g.regions...)
+		if g.percent(20) && !r.host && !r.temp {
 			l.peek = r
 		}
 		if !l.with {

@@ -23,7 +23,7 @@ func (p *Program) initial() map[*region]reflect.Value {
 	return memory
 }
 
-// Interpret runs the program's steps one by one, in Go.
+// Interpret runs the program's statements one by one, in Go.
 func (p *Program) Interpret() *Result {
 	result := &Result{memory: p.initial(), peeks: map[int]reflect.Value{}}
 	for i, l := range p.launches {
@@ -47,13 +47,13 @@ type interpreter struct {
 	memory map[*region]reflect.Value
 }
 
-func (in interpreter) run(steps []*step) {
-	for _, s := range steps {
-		in.step(s)
+func (in interpreter) run(statements []*statement) {
+	for _, s := range statements {
+		in.execute(s)
 	}
 }
 
-func (in interpreter) step(s *step) {
+func (in interpreter) execute(s *statement) {
 	operand := func(i int) reflect.Value { return in.slice(s.operands[i].ref) }
 	holds := func() bool { return operand(0).Index(0).Int() != 0 }
 	switch s.kind {
@@ -64,7 +64,7 @@ func (in interpreter) step(s *step) {
 	case fill:
 		o := s.operands[0]
 		reflect.Copy(operand(0), o.ref.element().data(operand(0).Len(), func() uint32 { return o.number }))
-	case hostStep:
+	case hostCall:
 		stir(operand(0).Interface().([]uint32), operand(1).Interface().([]uint32))
 	case record, await:
 	case group, nested:
@@ -92,7 +92,7 @@ func (in interpreter) slice(r *ref) reflect.Value {
 	return in.memory[region].Slice(lo, hi)
 }
 
-func (in interpreter) call(s *step) {
+func (in interpreter) call(s *statement) {
 	var args []reflect.Value
 	for i, o := range s.operands {
 		if o.ref != nil {

@@ -6,7 +6,8 @@ import (
 )
 
 var kindNames = [...]string{
-	copyMemory: "Copy", fill: "Fill", upload: "Upload", download: "Download", hostStep: "Host", record: "Record", await: "Await",
+	copyMemory: "Copy", fill: "Fill", upload: "Upload", download: "Download",
+	hostCall: "Host", record: "Record", await: "Await",
 	group: "Group", nested: "Graph", dynamic: "Dynamic", repeat: "Repeat", while: "While", branch: "If",
 }
 
@@ -14,16 +15,17 @@ var kindNames = [...]string{
 // under each binding, as m3{a[0:5] | b[8:13]}.
 func (p *Program) String() string {
 	var out strings.Builder
-	for i, steps := range p.graphs {
+	for i, statements := range p.graphs {
 		fmt.Fprintf(&out, "graph %d:\n", i)
-		p.print(&out, steps, "    ")
+		p.print(&out, statements, "    ")
 	}
 	for i, l := range p.launches {
 		how := "Set"
 		if l.with {
 			how = "With"
 		}
-		fmt.Fprintf(&out, "launch %d: graph %d on stream %d, %s binding=%d", i, l.graph, l.stream, how, l.settings.binding)
+		fmt.Fprintf(&out,
+			"launch %d: graph %d on stream %d, %s binding=%d", i, l.graph, l.stream, how, l.settings.binding)
 		for _, v := range p.variables {
 			fmt.Fprintf(&out, " %s=%v", v.name, v.element.value(l.settings.numbers[v]))
 		}
@@ -38,8 +40,8 @@ func (p *Program) String() string {
 	return out.String()
 }
 
-func (p *Program) print(out *strings.Builder, steps []*step, indent string) {
-	for _, s := range steps {
+func (p *Program) print(out *strings.Builder, statements []*statement, indent string) {
+	for _, s := range statements {
 		name := kindNames[s.kind]
 		if s.kernel != nil {
 			name = s.kernel.name
@@ -53,7 +55,7 @@ func (p *Program) print(out *strings.Builder, steps []*step, indent string) {
 	}
 }
 
-func (p *Program) describe(s *step) (args []string) {
+func (p *Program) describe(s *statement) (args []string) {
 	if s.turn != 0 {
 		nx, ny, nz := p.turned(s, 0)
 		args = append(args, fmt.Sprintf("over %dx%dx%d", nx, ny, nz))

@@ -5,13 +5,13 @@ package random
 // bindings is the number of ways in which a program binds its BufferVars.
 const bindings = 2
 
-// A class is a set of views with one length. There are few, so that many steps
+// A class is a set of views with one length. There are few, so that many statements
 // can be fused.
 type class int
 
 const (
 	cell    class = iota // one element
-	major                // what most steps have
+	major                // what most statements have
 	minor                // a second length, which may be 0, 1 or the first again
 	varying              // a length for each binding
 	whole                // all of a region
@@ -19,14 +19,14 @@ const (
 )
 
 // A region is one allocation: a buffer, a Temp or a Go slice. It is cut into
-// slots. Views of different slots never overlap, whatever the sizes are, so
-// whether a step's arguments are valid does not depend on the sizes.
+// parts. Views of different parts never overlap, whatever the sizes are, so
+// whether a statement's arguments are valid does not depend on the sizes.
 type region struct {
 	name       string
 	element    element
 	host, temp bool
-	slots      int
-	// holds is the class that a slot has room for. A slot for whole has room for
+	parts      int
+	// holds is the class that a part has room for. A part for whole has room for
 	// any shorter class, at any shift.
 	holds class
 }
@@ -35,15 +35,15 @@ const maxShift = 3
 
 type view struct {
 	region      *region
-	slot, shift int
+	part, shift int
 	class       class
 }
 
 func (v view) mayOverlap(w view) bool {
-	return v.region == w.region && (v.slot == w.slot || v.class == whole || w.class == whole)
+	return v.region == w.region && (v.part == w.part || v.class == whole || w.class == whole)
 }
 
-// A ref is memory as a step names it: a view, or a BufferVar with a view for each binding.
+// A ref is memory as a statement names it: a view, or a BufferVar with a view for each binding.
 type ref struct {
 	name     string
 	variable bool
@@ -60,7 +60,7 @@ type variable struct {
 	element element
 }
 
-// An operand is one argument of a step: memory, a variable, a length or a number.
+// An operand is one argument of a statement: memory, a variable, a length or a number.
 type operand struct {
 	ref      *ref
 	variable *variable
@@ -77,7 +77,7 @@ const (
 	fill
 	upload
 	download
-	hostStep
+	hostCall
 	record
 	await
 	group
@@ -88,9 +88,9 @@ const (
 	branch
 )
 
-// A step is one op. Transfers and Host steps have the destination first, and
+// A statement is one op. Transfers and Host ops have the destination first, and
 // loops and branches their condition.
-type step struct {
+type statement struct {
 	kind     kind
 	kernel   *kernel
 	operands []operand
@@ -99,7 +99,7 @@ type step struct {
 	// rounds is a Repeat's count or a While's limit.
 	rounds int
 	// A Dynamic runs body under the first binding, and both lists under the second.
-	body, otherwise []*step
+	body, otherwise []*statement
 }
 
 // A launch is one Do, with what the caller does around it.
@@ -125,7 +125,7 @@ type Program struct {
 	regions   []*region
 	refs      []*ref
 	variables []*variable
-	graphs    [][]*step
+	graphs    [][]*statement
 
 	// These differ between programs of one shape.
 	seed     uint64
@@ -138,23 +138,23 @@ func (p *Program) length(binding int, c class) int {
 	return a[0] * a[1] * a[2]
 }
 
-// turned returns the axes of a step that has them.
-func (p *Program) turned(s *step, binding int) (nx, ny, nz int) {
+// turned returns the axes of a statement that has them.
+func (p *Program) turned(s *statement, binding int) (nx, ny, nz int) {
 	a := p.axes[binding][s.class()]
 	return a[s.turn%3], a[(s.turn+1)%3], a[(s.turn+2)%3]
 }
 
 // class returns the class that a kernel's indices run over.
-func (s *step) class() class { return s.operands[s.kernel.sized].ref.class() }
+func (s *statement) class() class { return s.operands[s.kernel.sized].ref.class() }
 
-func (p *Program) slotLength(r *region) int {
+func (p *Program) partLength(r *region) int {
 	if r.holds != whole {
 		return p.length(0, r.holds)
 	}
 	return maxShift + max(1, p.length(0, major), p.length(0, minor), p.length(0, varying), p.length(1, varying))
 }
 
-func (p *Program) regionLength(r *region) int { return r.slots * p.slotLength(r) }
+func (p *Program) regionLength(r *region) int { return r.parts * p.partLength(r) }
 
 // bounds returns the elements of its region that r stands for.
 func (p *Program) bounds(r *ref, binding int) (in *region, lo, hi int) {
@@ -162,7 +162,7 @@ func (p *Program) bounds(r *ref, binding int) (in *region, lo, hi int) {
 	if v.class == whole {
 		return v.region, 0, p.regionLength(v.region)
 	}
-	lo = v.slot*p.slotLength(v.region) + v.shift
+	lo = v.part*p.partLength(v.region) + v.shift
 	return v.region, lo, lo + p.length(binding, v.class)
 }
 

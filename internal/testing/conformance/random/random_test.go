@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-func walk(steps []*step, visit func(*step)) {
-	for _, s := range steps {
+func walk(statements []*statement, visit func(*statement)) {
+	for _, s := range statements {
 		visit(s)
 		walk(s.body, visit)
 		walk(s.otherwise, visit)
@@ -17,18 +17,18 @@ func walk(steps []*step, visit func(*step)) {
 func TestProgramsCoverEveryKindAndKernel(t *testing.T) {
 	kinds, kernels := map[kind]bool{}, map[*kernel]bool{}
 	for shape := range uint64(200) {
-		for _, steps := range New(shape, 0, "cuda").graphs {
-			walk(steps, func(s *step) { kinds[s.kind], kernels[s.kernel] = true, true })
+		for _, statements := range New(shape, 0, "cuda").graphs {
+			walk(statements, func(s *statement) { kinds[s.kind], kernels[s.kernel] = true, true })
 		}
 	}
 	for k := range branch + 1 {
 		if !kinds[k] {
-			t.Errorf("no step is of kind %d", k)
+			t.Errorf("no statement is of kind %d", k)
 		}
 	}
 	for _, k := range slices.Concat(wordKernels, floatKernels, conditionKernels, []*kernel{mirror}) {
 		if !kernels[k] {
-			t.Errorf("no step runs %s", k.name)
+			t.Errorf("no statement runs %s", k.name)
 		}
 	}
 }

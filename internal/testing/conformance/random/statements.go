@@ -4,28 +4,29 @@ import "slices"
 
 const maxDepth = 2
 
-// steps returns at least n steps. A step that turns out invalid is drawn again.
-func (g *generator) steps(n, depth int) []*step {
-	var steps []*step
-	for len(steps) < n {
+// statements returns at least n statements. A statement that turns out invalid is drawn again.
+func (g *generator) statements(n, depth int) []*statement {
+	var statements []*statement
+	for len(statements) < n {
 		if g.percent(30) {
 			g.class = pick(g.dice, major, major, major, major, cell, cell, minor, varying)
 		}
-		switch k := pick(g.dice, g.kinds...); {
+		k := pick(g.dice, g.kinds...)
+		switch {
 		case k < group:
-			steps = appendValid(steps, g.leaf(k))
+			statements = appendValid(statements, g.leaf(k))
 		case depth < maxDepth:
-			steps = append(steps, g.compound(k, depth+1)...)
+			statements = append(statements, g.compound(k, depth+1)...)
 		}
 	}
-	return steps
+	return statements
 }
 
-func appendValid(steps []*step, s *step) []*step {
+func appendValid(statements []*statement, s *statement) []*statement {
 	if s == nil {
-		return steps
+		return statements
 	}
-	return append(steps, s)
+	return append(statements, s)
 }
 
 // memory returns a ref of that type and class, by preference one that was just
@@ -42,7 +43,7 @@ func (g *generator) memory(e element, c class, host bool) *ref {
 	return pick(g.dice, fit...)
 }
 
-func (g *generator) leaf(k kind) *step {
+func (g *generator) leaf(k kind) *statement {
 	c := g.class
 	if g.percent(10) {
 		c = whole
@@ -56,7 +57,7 @@ func (g *generator) leaf(k kind) *step {
 		refs = []*ref{g.memory(e, c, false), g.memory(e, c, false)}
 	case fill:
 		refs = []*ref{g.memory(e, c, false)}
-	case upload, download, hostStep:
+	case upload, download, hostCall:
 		if c == varying && !g.inDynamic {
 			return nil
 		}
@@ -69,7 +70,7 @@ func (g *generator) leaf(k kind) *step {
 	if slices.Contains(refs, nil) {
 		return nil
 	}
-	s := &step{kind: k}
+	s := &statement{kind: k}
 	for _, r := range refs {
 		s.operands = append(s.operands, operand{ref: r, number: g.Uint32()})
 	}
@@ -77,14 +78,15 @@ func (g *generator) leaf(k kind) *step {
 	return s
 }
 
-// call returns a valid step that runs k over class c, or nil. If last is not nil,
+// call returns a valid statement that runs k over class c, or nil. If last is not nil,
 // it is the last argument.
-func (g *generator) call(k *kernel, c class, last *ref) *step {
-	if needsLength := k == mirror || k == locate; needsLength && c == varying && !g.inDynamic {
+func (g *generator) call(k *kernel, c class, last *ref) *statement {
+	needsLength := k == mirror || k == locate
+	if needsLength && c == varying && !g.inDynamic {
 		return nil
 	}
 	for range 10 {
-		s := &step{kind: runKernel, kernel: k}
+		s := &statement{kind: runKernel, kernel: k}
 		if k == locate {
 			s.turn = 1 + g.IntN(3)
 		}
@@ -110,7 +112,7 @@ func (g *generator) call(k *kernel, c class, last *ref) *step {
 	return nil
 }
 
-func (g *generator) operand(s *step, p param, c class) (o operand, found bool) {
+func (g *generator) operand(s *statement, p param, c class) (o operand, found bool) {
 	switch p.role {
 	case length:
 		return operand{lengthOf: s.operands[len(s.operands)-1].ref}, true
@@ -133,12 +135,13 @@ func (g *generator) number(e element) operand {
 	if g.percent(40) {
 		return operand{number: g.Uint32()}
 	}
-	return operand{variable: pick(g.dice, slices.DeleteFunc(slices.Clone(g.variables), func(v *variable) bool { return v.element != e })...)}
+	fit := slices.DeleteFunc(slices.Clone(g.variables), func(v *variable) bool { return v.element != e })
+	return operand{variable: pick(g.dice, fit...)}
 }
 
 // valid reports whether no written argument overlaps another under any binding,
 // unless both are elements of the same range.
-func (s *step) valid() bool {
+func (s *statement) valid() bool {
 	params := s.kernel.params
 	for i, a := range s.operands {
 		for j, b := range s.operands {
@@ -147,7 +150,8 @@ func (s *step) valid() bool {
 			}
 			for binding := range bindings {
 				v, w := a.ref.views[binding], b.ref.views[binding]
-				if v.mayOverlap(w) && (v != w || params[i].role != elementwise || params[j].role != elementwise) {
+				sameElements := v == w && params[i].role == elementwise && params[j].role == elementwise
+				if v.mayOverlap(w) && !sameElements {
 					return false
 				}
 			}
@@ -156,14 +160,14 @@ func (s *step) valid() bool {
 	return true
 }
 
-// compound returns a step with a body, after any steps that set its condition.
-func (g *generator) compound(k kind, depth int) []*step {
-	s := &step{kind: k, rounds: pick(g.dice, 0, 1, 2, 3, 3, 5, 9, 18) / depth}
-	var before []*step
+// compound returns a statement with a body, after any statements that set its condition.
+func (g *generator) compound(k kind, depth int) []*statement {
+	s := &statement{kind: k, rounds: pick(g.dice, 0, 1, 2, 3, 3, 5, 9, 18) / depth}
+	var before []*statement
 	if k == while || k == branch {
 		s.operands = []operand{{ref: g.memory(conditions, cell, false)}}
 		if g.percent(50) {
-			before = []*step{{kind: fill, operands: []operand{{ref: s.operands[0].ref, number: g.Uint32()}}}}
+			before = []*statement{{kind: fill, operands: []operand{{ref: s.operands[0].ref, number: g.Uint32()}}}}
 		} else {
 			before = appendValid(nil, g.condition(s))
 		}
@@ -175,18 +179,18 @@ func (g *generator) compound(k kind, depth int) []*step {
 	if k == while && g.percent(50) {
 		s.body = g.solverRound()
 	}
-	s.body = append(s.body, g.steps(1+g.IntN(3), depth)...)
+	s.body = append(s.body, g.statements(1+g.IntN(3), depth)...)
 	if k == while && g.percent(90) {
-		s.body = append(appendValid(s.body, g.condition(s)), g.steps(g.IntN(2), maxDepth)...)
+		s.body = append(appendValid(s.body, g.condition(s)), g.statements(g.IntN(2), maxDepth)...)
 	}
 	if k == branch || k == dynamic {
-		s.otherwise = g.steps(g.IntN(2), depth)
+		s.otherwise = g.statements(g.IntN(2), depth)
 	}
 	return append(before, s)
 }
 
-// condition returns a step that writes the condition of s.
-func (g *generator) condition(s *step) *step {
+// condition returns a statement that writes the condition of s.
+func (g *generator) condition(s *statement) *statement {
 	k, c := pick(g.dice, conditionKernels...), cell
 	if k.params[len(k.params)-1].role == result {
 		c = major
@@ -196,8 +200,8 @@ func (g *generator) condition(s *step) *step {
 
 // solverRound returns what iterative solvers do: a reduction, arithmetic on its
 // result, and an update that takes that as a scalar.
-func (g *generator) solverRound() []*step {
-	steps := appendValid(nil, g.call(pick(g.dice, stencil, total), major, nil))
-	steps = appendValid(steps, g.call(mix, cell, nil))
-	return appendValid(steps, g.call(mix, major, nil))
+func (g *generator) solverRound() []*statement {
+	statements := appendValid(nil, g.call(pick(g.dice, stencil, total), major, nil))
+	statements = appendValid(statements, g.call(mix, cell, nil))
+	return appendValid(statements, g.call(mix, major, nil))
 }
