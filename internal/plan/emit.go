@@ -11,51 +11,49 @@ import (
 //
 // The blocks of a kernel start at different times, so a kernel cannot store a
 // cell where its other blocks may still load it. It stores the cell to a shadow
-// instead, and later kernels load it from there. The cell goes home again when a
-// kernel next changes it, or else is settled by a one-block kernel: before its
-// memory is touched in any other way, and at the end of the list.
+// instead, and later kernels load it from there. The cell returns to its own memory
+// when a kernel next changes it, or else is written back by a one-block kernel: before
+// that memory is used in any other way, and at the end of the list.
 type emitter struct {
 	*planner
 	nodes []Node
-	// next is the group after the one being emitted, if the list has one.
-	next *group
-	// away lists the cells whose value is in their shadow.
-	away    []touch
-	shadows map[op.Range]*op.Value
+	// later holds the groups after the one being emitted.
+	later []*group
+	// shadowed lists the cells whose value is in their shadow.
+	shadowed []use
+	shadows  map[op.Range]*op.Value
 	// args and values hold the register or parameter of each place and scalar of the
 	// kernel being generated.
 	args   map[place]codegen.Arg
-	values map[valueKey]int
+	values map[valueKey]codegen.Arg
 }
 
-// maxAway bounds the cells that one kernel may have to settle.
-const maxAway = 12
+// maxShadowed bounds the cells that one kernel may have to write back.
+const maxShadowed = 12
 
 func (p *planner) emit(groups []*group) []Node {
 	e := emitter{
 		planner: p, nodes: make([]Node, 0, len(groups)),
-		shadows: map[op.Range]*op.Value{}, args: map[place]codegen.Arg{}, values: map[valueKey]int{},
+		shadows: map[op.Range]*op.Value{}, args: map[place]codegen.Arg{}, values: map[valueKey]codegen.Arg{},
 	}
 	for _, g := range groups {
-		if g.steps[0].node == WhileNode || g.steps[0].node == IfNode {
+		if g.fragments[0].node == WhileNode || g.fragments[0].node == IfNode {
 			// The kernels that signal it come first, and need its id.
 			g.id = p.nextID()
 		}
 	}
 	for i, g := range groups {
-		if e.next = nil; i+1 < len(groups) {
-			e.next = groups[i+1]
+		e.later = groups[i+1:]
+		if len(e.shadowed) > maxShadowed || e.aliasesShadowed(g) {
+			e.writeBack()
 		}
-		if len(e.away) > maxAway || e.needsHome(g) {
-			e.settle()
-		}
-		if g.steps[0].kind == 0 {
-			e.whole(g)
-		} else if !e.idle(g) {
+		if g.isWholeNode() {
+			e.wholeNode(g)
+		} else if !e.isUseless(g) {
 			e.generate(g)
 		}
 	}
-	e.settle()
+	e.writeBack()
 	p.link(e.nodes)
 	return e.nodes
 }
@@ -65,101 +63,110 @@ func (p *planner) nextID() int {
 	return p.plan.Count - 1
 }
 
-func (e *emitter) needsHome(g *group) bool {
-	return slices.ContainsFunc(e.away, func(cell touch) bool {
-		return slices.ContainsFunc(g.merged(), func(t touch) bool { return t.place != cell.place && t.overlaps(&cell.place) })
+// aliasesShadowed reports whether g reaches the memory of a shadowed cell in another way.
+func (e *emitter) aliasesShadowed(g *group) bool {
+	return slices.ContainsFunc(e.shadowed, func(cell use) bool {
+		aliases := func(u use) bool { return u.place != cell.place && u.overlaps(&cell.place) }
+		return slices.ContainsFunc(g.mergedUses(), aliases)
 	})
 }
 
-func (e *emitter) settle() {
-	for len(e.away) > 0 {
+// writeBack emits kernels that do nothing but move cells out of their shadows.
+func (e *emitter) writeBack() {
+	for len(e.shadowed) > 0 {
 		e.generate(&group{why: "it stores the one-element results of the launches before it"})
 	}
 }
 
-// idle reports whether all that g would do is store what nobody reads.
-func (e *emitter) idle(g *group) bool {
-	return !slices.ContainsFunc(g.steps, func(s *fragment) bool { return s.kind != codegen.ElementStep || !s.kernel.Light }) &&
-		!slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write && (t.reach != byElement || !e.dead(g, &t)) }) &&
-		slices.ContainsFunc(g.merged(), func(t touch) bool { return t.write })
+// isUseless reports whether all that g would do is store what nobody reads.
+func (e *emitter) isUseless(g *group) bool {
+	mayDoMore := func(f *fragment) bool { return f.kind != codegen.ElementStep || !f.kernel.Light }
+	isLiveStore := func(u use) bool { return u.Writes() && (u.reach != byElement || !e.isDeadStore(g, &u)) }
+	return !slices.ContainsFunc(g.fragments, mayDoMore) &&
+		!slices.ContainsFunc(g.mergedUses(), isLiveStore) && slices.ContainsFunc(g.mergedUses(), use.Writes)
 }
 
-// passing reports whether an array is better kept out of a GPU's cache, because the
+// bypassesCache reports whether an array is better kept out of a GPU's cache, because the
 // next kernel is large and has no use for it.
-func (e *emitter) passing(t *touch) bool {
-	return e.Target.Language == op.CUDA && e.next != nil && e.next.lead != nil &&
-		!slices.ContainsFunc(e.next.merged(), func(other touch) bool { return t.overlaps(&other.place) })
+func (e *emitter) bypassesCache(u *use) bool {
+	return e.Target.Language == op.CUDA && len(e.later) > 0 && e.later[0].lead != nil &&
+		!slices.ContainsFunc(e.later[0].mergedUses(), func(other use) bool { return u.overlaps(&other.place) })
 }
 
-// use notes that a kernel takes the address of v.
-func (p *planner) use(v *op.Value) *op.Value {
+// takeAddress notes that a kernel takes the address of v, which therefore needs memory.
+func (p *planner) takeAddress(v *op.Value) *op.Value {
 	if v.Buffer.IsTemp() {
 		p.scratch.block(v.Buffer).used = true
 	}
 	return v
 }
 
-// whole emits a node that is not generated.
-func (e *emitter) whole(g *group) {
-	s := g.steps[0]
-	n := Node{Kind: s.node, Op: s.op, group: g, touches: s.touches}
-	switch s.node {
+// wholeNode emits a node that is not generated.
+func (e *emitter) wholeNode(g *group) {
+	f := g.fragments[0]
+	n := Node{Kind: f.node, Op: f.op, group: g, uses: f.uses}
+	switch f.node {
 	case WhileNode, IfNode:
-		n.ID, n.Body, n.Condition = g.id, e.emit(g.body), e.use(s.args[0])
-		n.Counted, n.Rounds = s.counted, s.rounds
-		// The body also touches shadows, which are its own, and hoisted variables.
+		n.ID = g.id
+		n.Body = e.emit(g.body)
+		n.Condition = e.takeAddress(f.args[0])
+		n.Counted, n.Rounds = f.counted, f.rounds
+		// The body also uses shadows, which are its own, and hoisted variables.
 		for _, inner := range n.Body {
-			for _, t := range inner.touches {
-				if t.Buffer.IsTemp() && !t.write {
-					n.touches = append(n.touches, t)
+			for _, u := range inner.uses {
+				if u.Buffer.IsTemp() && !u.Writes() {
+					n.uses = append(n.uses, u)
 				}
 			}
 		}
 	case CaptureNode:
 		n.ID = e.nextID()
-		for _, v := range s.args {
-			n.Args = append(n.Args, Arg{Kind: AddressArg, Value: e.use(v)})
+		for _, v := range f.args {
+			n.Args = append(n.Args, Arg{Kind: AddressArg, Value: e.takeAddress(v)})
 		}
 	default:
-		n.ID, n.Args = e.nextID(), make([]Arg, len(s.args))
-		sig := e.Compiled(s.op.Kernel).Signature
-		for i, v := range s.args {
-			n.Args[i] = Arg{Kind: ValueArg, Type: sig.Params[i].Type, Value: e.use(v)}
+		n.ID = e.nextID()
+		n.Args = make([]Arg, len(f.args))
+		sig := e.Compiled(f.op.Kernel).Signature
+		for i, v := range f.args {
+			n.Args[i] = Arg{Kind: ValueArg, Type: sig.Params[i].Type, Value: e.takeAddress(v)}
 			if sig.Params[i].Kind == op.PointerParam {
-				n.Args[i].Kind, n.Args[i].Written = AddressArg, s.op.ArgAccess(i, sig) != op.Read
+				n.Args[i].Kind = AddressArg
+				n.Args[i].Written = f.op.ArgAccess(i, sig) != op.Read
 			}
 		}
 	}
 	e.nodes = append(e.nodes, n)
 }
 
-func (e *emitter) shadow(cell *touch) *op.Value {
+func (e *emitter) shadow(cell *use) *op.Value {
 	if e.shadows[cell.Range] == nil {
-		e.shadows[cell.Range] = e.scratch.cell(e.bindings.Value(cell.value).Type)
+		e.shadows[cell.Range] = e.scratch.cell(e.slots.Value(cell.value).Type)
 	}
 	return e.shadows[cell.Range]
 }
 
-// place says where a kernel loads a cell from and stores it to; either may be nil.
-// A kernel of one block may store where it loads, and so takes every cell home.
-func (e *emitter) place(cell *touch, oneBlock bool) (from, to *op.Value) {
-	i := slices.IndexFunc(e.away, func(t touch) bool { return t.place == cell.place })
-	isAway := i >= 0
-	if cell.load || oneBlock && isAway && !cell.write {
-		if from = cell.value; isAway {
-			from = e.shadow(cell)
-		}
+// routeCell says where a kernel loads a cell from and stores it to; either may be nil.
+// A kernel of one block may store where it loads, and so writes every cell back.
+func (e *emitter) routeCell(cell *use, oneBlock bool) (from, to *op.Value) {
+	i := slices.IndexFunc(e.shadowed, func(u use) bool { return u.place == cell.place })
+	isShadowed := i >= 0
+	onlyMoved := oneBlock && !cell.Writes()
+	if isShadowed && (cell.Reads() || onlyMoved) {
+		from = e.shadow(cell)
+	} else if cell.Reads() {
+		from = cell.value
 	}
 	switch {
-	case isAway && (cell.write || oneBlock):
-		e.away = slices.Delete(e.away, i, i+1)
+	case isShadowed && (cell.Writes() || oneBlock):
+		e.shadowed = slices.Delete(e.shadowed, i, i+1)
 		return from, cell.value
-	case !cell.write:
+	case !cell.Writes():
 		return from, nil
 	case oneBlock || from == nil:
 		return from, cell.value
 	default:
-		e.away = append(e.away, *cell)
+		e.shadowed = append(e.shadowed, *cell)
 		return from, e.shadow(cell)
 	}
 }

@@ -1,34 +1,37 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/kernflow/kernflow/internal/compiler/codegen"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// expandGraph turns a graph's ops into steps, and gives each temporary its
+// expandGraph turns a graph's ops into fragments, and gives each temporary its
 // memory just before the op that first uses it.
 func (p *planner) expandGraph(ops []op.Op) []*fragment {
-	steps := make([]*fragment, 0, len(ops))
+	list := make([]*fragment, 0, len(ops))
+	p.scratch.temps = map[op.BufferID]*op.Value{}
 	starts, ends := p.lifetimes(ops)
 	for i := range ops {
 		for _, temp := range starts[i] {
 			p.scratch.acquire(temp, p.has(op.PassScratch))
 			if !p.overwrites(&ops[i], temp.Buffer) {
-				steps = p.expandZeroing(steps, p.scratch.temps[temp.Buffer])
+				list = p.expandZeroing(list, p.scratch.temps[temp.Buffer])
 			}
 		}
-		steps = p.expandOp(steps, &ops[i], guard{})
+		list = p.expandOp(list, &ops[i], guard{})
 		for _, temp := range ends[i] {
 			p.scratch.release(temp)
 		}
 	}
-	return steps
+	return list
 }
 
 // A zero is passed as an argument, so larger elements are zeroed as bytes.
 const maxZeroBytes = 256
 
-func (p *planner) expandZeroing(steps []*fragment, memory *op.Value) []*fragment {
+func (p *planner) expandZeroing(list []*fragment, memory *op.Value) []*fragment {
 	if memory.Type.Size > maxZeroBytes {
 		memory = bytesAt(memory.Range)
 	}
@@ -37,39 +40,39 @@ func (p *planner) expandZeroing(steps []*fragment, memory *op.Value) []*fragment
 		zero.Kind, zero.Data = op.StructValue, string(make([]byte, memory.Type.Size))
 	}
 	o := &op.Op{Kind: op.FillOp, Args: []op.Value{*memory, zero}}
-	steps = p.expandFor(steps, o, codegen.Fill(memory.Type), []*op.Value{memory, &zero}, guard{})
-	steps[len(steps)-1].hidden = true
-	return steps
+	list = p.expandFor(list, o, codegen.Fill(memory.Type), []*op.Value{memory, &zero}, guard{})
+	list[len(list)-1].hidden = true
+	return list
 }
 
-func (p *planner) expand(steps []*fragment, ops []op.Op, g guard) []*fragment {
+func (p *planner) expand(list []*fragment, ops []op.Op, g guard) []*fragment {
 	for i := range ops {
-		steps = p.expandOp(steps, &ops[i], g)
+		list = p.expandOp(list, &ops[i], g)
 	}
-	return steps
+	return list
 }
 
-func (p *planner) expandOp(steps []*fragment, o *op.Op, g guard) []*fragment {
+func (p *planner) expandOp(list []*fragment, o *op.Op, g guard) []*fragment {
 	args := p.values(o.Args)
 	switch o.Kind {
 	case op.ForOp:
-		return p.expandFor(steps, o, o.For, args, g)
+		return p.expandFor(list, o, o.For, args, g)
 	case op.FillOp:
-		return p.expandFor(steps, o, codegen.Fill(p.bindings.Value(args[0]).Type), args, g)
+		return p.expandFor(list, o, codegen.Fill(p.slots.Value(args[0]).Type), args, g)
 	case op.CopyOp:
-		return p.expandCopy(steps, o, args[0], args[1], g)
+		return p.expandCopy(list, o, args[0], args[1], g)
 	case op.LaunchOp:
-		return p.expandLaunch(steps, o, args)
+		return p.expandLaunch(list, o, args)
 	case op.CaptureOp:
-		s := &fragment{node: CaptureNode, op: o, args: p.values(o.Uses)}
-		p.touchUses(s)
-		return append(steps, s)
+		f := &fragment{node: CaptureNode, op: o, args: p.values(o.Uses)}
+		p.addOpUses(f)
+		return append(list, f)
 	case op.IfOp:
-		return p.expandIf(steps, o, args[0])
+		return p.expandIf(list, o, args[0])
 	case op.WhileOp:
-		return p.expandLoop(steps, o, args[0])
+		return p.expandLoop(list, o, args[0])
 	default:
-		return p.expandRepeat(steps, o, g)
+		return p.expandRepeat(list, o, g)
 	}
 }
 
@@ -78,70 +81,78 @@ func (p *planner) values(values []op.Value) []*op.Value {
 	out := make([]*op.Value, len(values))
 	for i := range values {
 		out[i] = &values[i]
-		if v := p.bindings.Value(out[i]); v.Buffer.IsTemp() {
+		if v := p.slots.Value(out[i]); v.Buffer.IsTemp() {
 			out[i] = p.scratch.temps[v.Buffer]
 		}
 	}
 	return out
 }
 
-func (p *planner) touchUses(s *fragment) {
-	for i, v := range p.values(s.op.Uses) {
-		s.touches = append(s.touches, p.touch(v, s.op.Uses[i].UseAccess(), anywhere, ""))
+// addOpUses adds the memory that the op of f uses without taking it as an argument.
+func (p *planner) addOpUses(f *fragment) {
+	for i, v := range p.values(f.op.Uses) {
+		f.uses = append(f.uses, p.newUse(v, f.op.Uses[i].UseAccess(), anywhere, ""))
 	}
 }
 
 // expandCopy goes through scratch memory when source and destination overlap.
-func (p *planner) expandCopy(steps []*fragment, o *op.Op, dst, src *op.Value, g guard) []*fragment {
-	to, from := p.bindings.Value(dst), p.bindings.Value(src)
+func (p *planner) expandCopy(list []*fragment, o *op.Op, dst, src *op.Value, g guard) []*fragment {
+	to, from := p.slots.Value(dst), p.slots.Value(src)
 	kernel := codegen.Copy(to.Type)
 	if to.Overlaps(from.Range) {
 		between := p.scratch.staging(to)
-		steps = p.expandFor(steps, o, kernel, []*op.Value{between, src}, g)
-		steps[len(steps)-1].hidden = true
+		list = p.expandFor(list, o, kernel, []*op.Value{between, src}, g)
+		list[len(list)-1].hidden = true
 		src = between
 	}
-	return p.expandFor(steps, o, kernel, []*op.Value{dst, src}, g)
+	return p.expandFor(list, o, kernel, []*op.Value{dst, src}, g)
 }
 
-func (p *planner) expandLaunch(steps []*fragment, o *op.Op, args []*op.Value) []*fragment {
+func (p *planner) expandLaunch(list []*fragment, o *op.Op, args []*op.Value) []*fragment {
 	compiled := p.Compiled(o.Kernel)
-	s := &fragment{node: CompiledNode, op: o, args: args, touches: make([]touch, 0, len(args))}
+	f := &fragment{node: CompiledNode, op: o, args: args, uses: make([]use, 0, len(args))}
 	for i, v := range args {
-		if p.bindings.Value(v).Kind == op.MemoryValue {
-			s.touches = append(s.touches, p.touch(v, o.ArgAccess(i, compiled.Signature), anywhere, ""))
+		if p.slots.Value(v).Kind == op.MemoryValue {
+			f.uses = append(f.uses, p.newUse(v, o.ArgAccess(i, compiled.Signature), anywhere, ""))
 		}
 	}
-	p.touchUses(s)
+	p.addOpUses(f)
 	for _, g := range compiled.Signature.Globals {
-		s.touches = append(s.touches, p.touch(bytesAt(op.Range{Buffer: g.Buffer, Len: g.Bytes}), g.Access(), anywhere, ""))
+		variable := bytesAt(op.Range{Buffer: g.Buffer, Len: g.Bytes})
+		f.uses = append(f.uses, p.newUse(variable, g.Access(), anywhere, ""))
 	}
 	mirror := func(dst, src op.Range) {
-		steps = p.expandOp(steps, &op.Op{Kind: op.CopyOp, Args: []op.Value{*bytesAt(dst), *bytesAt(src)}}, guard{})
-		steps[len(steps)-1].hidden = true
+		copying := &op.Op{Kind: op.CopyOp, Args: []op.Value{*bytesAt(dst), *bytesAt(src)}}
+		list = p.expandOp(list, copying, guard{})
+		list[len(list)-1].hidden = true
 	}
 	for _, m := range compiled.Mirrors {
 		mirror(m.Own, m.Home)
-		s.touches = append(s.touches, p.touch(bytesAt(m.Own), op.ReadWrite, anywhere, ""))
+		f.uses = append(f.uses, p.newUse(bytesAt(m.Own), op.ReadWrite, anywhere, ""))
 	}
-	steps = append(steps, s)
+	list = append(list, f)
 	for _, m := range compiled.Mirrors {
 		if !m.Const {
 			mirror(m.Home, m.Own)
 		}
 	}
-	return steps
+	return list
+}
+
+// isGenerated reports whether o becomes code of a generated kernel.
+func isGenerated(o *op.Op) bool {
+	return o.Kind == op.ForOp || o.Kind == op.FillOp || o.Kind == op.CopyOp
 }
 
 func bytesAt(r op.Range) *op.Value { return &op.Value{Kind: op.MemoryValue, Type: op.Uint8, Range: r} }
 
-// expandFor adds the step that runs kernel, and one to end each of its reductions.
-func (p *planner) expandFor(steps []*fragment, o *op.Op, kernel *op.ForKernel, args []*op.Value, g guard) []*fragment {
-	s := &fragment{kind: codegen.ElementStep, op: o, kernel: kernel, args: args, size: o.Points(p.bindings), guard: g}
-	if p.foldable(s) {
-		s.kind = codegen.CellStep
+// expandFor adds the fragment that runs kernel, and one to end each of its reductions.
+func (p *planner) expandFor(list []*fragment, o *op.Op, kernel *op.ForKernel, args []*op.Value, g guard) []*fragment {
+	f := &fragment{kind: codegen.ElementStep, op: o, kernel: kernel, args: args, size: o.Points(p.slots), guard: g}
+	if p.foldable(f) {
+		f.kind = codegen.CellStep
 	}
-	steps = append(steps, s)
+	list = append(list, f)
 	for i := range kernel.Params {
 		param := &kernel.Params[i]
 		if !param.Kind.Reduces() {
@@ -151,62 +162,61 @@ func (p *planner) expandFor(steps []*fragment, o *op.Op, kernel *op.ForKernel, a
 		args[i] = partials
 		finish := &fragment{
 			kind: codegen.FinishStep, op: o, kernel: kernel, args: []*op.Value{result, partials},
-			guard: g, source: s, reduction: i,
+			uses:  []use{p.newUse(result, op.Write, byCell, param.CType), p.newUse(partials, op.Read, anywhere, "")},
+			guard: g, source: f, reduction: i,
 		}
-		finish.touches = []touch{p.touch(result, op.Write, byCell, param.CType), p.touch(partials, op.Read, anywhere, "")}
-		p.touchGuard(finish)
-		steps = append(steps, finish)
+		p.addGuardUse(finish)
+		list = append(list, finish)
 	}
-	p.touchArgs(s)
-	p.touchUses(s)
-	p.touchGuard(s)
-	return steps
+	p.setArgUses(f)
+	p.addOpUses(f)
+	p.addGuardUse(f)
+	return list
 }
 
-// foldable reports whether every thread of some kernel may run s for itself.
-func (p *planner) foldable(s *fragment) bool {
-	if !p.has(op.PassFold) || p.AnySize || !s.kernel.Light || s.size.Count() != 1 || len(s.op.Uses) > 0 {
+// foldable reports whether every thread of some kernel may run f for itself.
+func (p *planner) foldable(f *fragment) bool {
+	seesOthers := func(param op.Param) bool { return param.Kind != op.ScalarParam && param.Kind != op.ElementParam }
+	selfContained := len(f.op.Uses) == 0 && !slices.ContainsFunc(f.kernel.Params, seesOthers)
+	if !p.has(op.PassFold) || p.AnySize || !f.kernel.Light || f.size.Count() != 1 || !selfContained {
 		return false
 	}
-	for _, param := range s.kernel.Params {
-		if param.Kind != op.ScalarParam && param.Kind != op.ElementParam {
-			return false
-		}
-	}
-	return p.First == nil || s.op.Points(p.First).Count() == 1
+	return p.First == nil || f.op.Points(p.First).Count() == 1
 }
 
-func (p *planner) touchArgs(s *fragment) {
-	s.touches = make([]touch, 0, len(s.args)+1)
-	for i, v := range s.args {
-		if p.bindings.Value(v).Kind != op.MemoryValue {
+func (p *planner) setArgUses(f *fragment) {
+	f.uses = make([]use, 0, len(f.args)+1)
+	for i, v := range f.args {
+		if p.slots.Value(v).Kind != op.MemoryValue {
 			continue
 		}
-		param := &s.kernel.Params[i]
+		param := &f.kernel.Params[i]
 		access, reach := param.Access(), anywhere
 		switch {
-		case param.Kind == op.ScalarParam || s.kind == codegen.CellStep:
+		case param.Kind == op.ScalarParam || f.kind == codegen.CellStep:
 			reach = byCell
 		case param.Kind == op.ElementParam:
 			reach = byElement
-		case s.op.Args[i].ReadOnly:
+		case f.op.Args[i].ReadOnly:
 			access = op.Read
 		}
 		if param.Overwritten {
 			access = op.Write
 		}
-		s.touches = append(s.touches, p.touch(v, access, reach, param.CType))
+		f.uses = append(f.uses, p.newUse(v, access, reach, param.CType))
 	}
 }
 
-// touchGuard adds the read of a step's guard. A cell that a guarded step writes
+// addGuardUse adds the read of a fragment's guard. A cell that a guarded fragment writes
 // keeps its value when the guard is closed, so that value matters.
-func (p *planner) touchGuard(s *fragment) {
-	if s.guard.flag == nil {
+func (p *planner) addGuardUse(f *fragment) {
+	if f.guard.flag == nil {
 		return
 	}
-	for i := range s.touches {
-		s.touches[i].load = s.touches[i].load || s.touches[i].reach == byCell
+	for i := range f.uses {
+		if f.uses[i].reach == byCell {
+			f.uses[i].Access |= op.Read
+		}
 	}
-	s.touches = append(s.touches, p.touch(s.guard.flag, op.Read, byCell, flagType()))
+	f.uses = append(f.uses, p.newUse(f.guard.flag, op.Read, byCell, flagType()))
 }

@@ -33,7 +33,8 @@ func explain(e *op.Explanation, nodes []Node, parent int) {
 		}
 		e.Launches = append(e.Launches, launch)
 		for _, d := range n.Deps {
-			e.Edges = append(e.Edges, op.Edge{From: indices[d.Index], To: indices[i], Reason: d.reason, Range: d.cause, Early: n.Early})
+			edge := op.Edge{From: indices[d.Index], To: indices[i], Reason: d.reason, Range: d.cause, Early: n.Early}
+			e.Edges = append(e.Edges, edge)
 		}
 		explain(e, n.Body, indices[i])
 	}
@@ -41,28 +42,23 @@ func explain(e *op.Explanation, nodes []Node, parent int) {
 
 // Steps names the user's steps that the node runs.
 func (n *Node) Steps() (names []string) {
-	for _, s := range n.group.steps {
-		switch {
-		case s.kind == codegen.FinishStep:
-			names = append(names, s.op.Name()+" (end of "+s.kernel.Params[s.reduction].Name+")")
-		case !s.hidden:
-			names = append(names, s.op.Name())
+	for _, f := range n.group.fragments {
+		if f.kind == codegen.FinishStep {
+			names = append(names, f.op.Name()+" (end of "+f.kernel.Params[f.reduction].Name+")")
+		} else if !f.hidden {
+			names = append(names, f.op.Name())
 		}
 	}
 	return names
 }
 
+var kindNames = [...]string{
+	GeneratedNode: "kernel", CompiledNode: "kernel", CaptureNode: "capture", WhileNode: "while", IfNode: "if",
+}
+
 func (n *Node) kindName() string {
-	switch {
-	case n.Kind == CaptureNode:
-		return "capture"
-	case n.Kind == IfNode:
-		return "if"
-	case n.Kind != WhileNode:
-		return "kernel"
-	case n.Op.Kind == op.RepeatOp:
+	if n.Kind == WhileNode && n.Op.Kind == op.RepeatOp {
 		return "repeat"
-	default:
-		return "while"
 	}
+	return kindNames[n.Kind]
 }

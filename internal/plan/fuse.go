@@ -14,167 +14,176 @@ const (
 	maxArrays             = 16
 	maxCells              = 32
 	maxReductions         = 8
-	// A step looks for a group among this many of the last, which keeps fusion linear.
+	// A fragment looks for a group among this many of the last, which keeps fusion linear.
 	window = 16
 	// Room for sizes, and for cells that a kernel only moves.
 	spareParamBytes = 64
 	// Below this many indices a launch costs more than a smaller grid loses.
-	minRoaming = 1 << 19
+	minLargeGather = 1 << 19
 )
 
-// A group is the steps of one node, in their original order.
+// A group is the fragments of one node, in their original order.
 type group struct {
-	index int
-	steps []*fragment
+	index     int
+	fragments []*fragment
 	// body is the groups of a loop or a branch.
 	body []*group
-	// why says what kept its first step out of the group before.
+	// why says what kept its first fragment out of the group before.
 	why string
 
-	// lead is an element step, which gives the group its size and guard; axes is
+	// lead is an element fragment, which gives the group its size and guard; axes is
 	// one whose kernel reads the axes; family is a kernel with the group's settings.
 	lead, axes *fragment
 	family     *op.ForKernel
-	// registers lists the arrays and cells, each with the number of its touches.
+	// registers lists the arrays and cells, and values the scalars.
 	registers []register
 	values    map[valueKey]bool
-	load
-	resident, roams bool
+	footprint
+	// These say whether limitsGrid, and isLargeGather, hold for any of its fragments.
+	limitsGrid, hasLargeGather bool
 
-	// These are set once fusion has ended. touches is the result of merged.
-	touches     []touch
+	// These are set once fusion has ended. uses is the result of mergedUses, order and
+	// loop are those of findLoads, and id is the ID of its node.
+	uses        []use
 	order, loop int
 	id          int
 }
 
+// A register holds an element or a cell while a kernel runs. It counts its uses, and the stores among them.
 type register struct {
 	place
-	loads, stores int
+	uses, stores int
 }
 
-// valueKey identifies a scalar that can be passed once for many steps.
+// valueKey identifies a scalar that can be passed once for many fragments.
 type valueKey struct {
 	slot     int32
 	constant *op.Value
 	as       op.Type
 }
 
-// scalarKey identifies argument i of s, which is passed by value.
-func (p *planner) scalarKey(s *fragment, i int) valueKey {
-	key := valueKey{slot: s.args[i].Slot, as: s.kernel.Params[i].Type}
+// scalarKey identifies argument i of f, which is passed by value.
+func (p *planner) scalarKey(f *fragment, i int) valueKey {
+	key := valueKey{slot: f.args[i].Slot, as: f.kernel.Params[i].Type}
 	if key.slot == 0 {
-		key.constant = s.args[i]
+		key.constant = f.args[i]
 	}
-	if key.as.Class == op.Struct || s.op.Kind == op.FillOp {
-		key.as = p.bindings.Value(s.args[i]).Type
+	if key.as.Class == op.Struct || f.op.Kind == op.FillOp {
+		key.as = p.slots.Value(f.args[i]).Type
 	}
 	return key
 }
 
-// scalars visits the arguments of s that are passed by value.
-func (p *planner) scalars(s *fragment, visit func(valueKey)) {
-	if s.kind != codegen.ElementStep && s.kind != codegen.CellStep {
-		return
-	}
-	for i, v := range s.args {
-		if p.bindings.Value(v).Kind != op.MemoryValue {
-			visit(p.scalarKey(s, i))
+// eachScalar visits the arguments of f that are passed by value.
+func (p *planner) eachScalar(f *fragment, visit func(i int, key valueKey)) {
+	for i, v := range f.args {
+		if f.runsKernel() && p.slots.Value(v).Kind != op.MemoryValue {
+			visit(i, p.scalarKey(f, i))
 		}
 	}
 }
 
-// fuse gathers steps into groups. A step joins the group, no earlier than its
+// fuse gathers fragments into groups. A fragment joins the group, no earlier than its
 // dependences allow, with which it shares the most arrays.
-func (p *planner) fuse(steps []*fragment) []*group {
-	fusing := p.has(op.PassFuse|op.PassFold) && slices.ContainsFunc(steps, func(s *fragment) bool { return s.kind != 0 })
+func (p *planner) fuse(fragments []*fragment) []*group {
+	anyGenerated := slices.ContainsFunc(fragments, func(f *fragment) bool { return !f.isWholeNode() })
+	fusing := anyGenerated && p.has(op.PassFuse|op.PassFold)
 	if fusing {
-		findDependences(steps)
+		findDependences(fragments)
 	}
-	groups := make([]*group, 0, len(steps))
-	for _, s := range steps {
+	groups := make([]*group, 0, len(fragments))
+	for _, f := range fragments {
 		var g *group
 		why := "fusion is off"
-		if s.kind == 0 {
+		if f.isWholeNode() {
 			why = ""
 		} else if fusing {
-			g, why = p.choose(groups, s)
+			g, why = p.choose(groups, f)
 		}
 		if g == nil {
 			g = &group{index: len(groups), why: why}
 			groups = append(groups, g)
 		}
-		p.join(g, s)
-		if s.body != nil {
-			g.body = p.fuse(s.body)
+		p.join(g, f)
+		if f.body != nil {
+			g.body = p.fuse(f.body)
 		}
 	}
 	if fusing && p.has(op.PassFuse) {
-		groups = p.sink(groups, steps)
+		groups = p.sink(groups, fragments)
 	}
 	return groups
 }
 
-func (p *planner) choose(groups []*group, s *fragment) (best *group, why string) {
+// choose returns the best group for f, or else nil and the reason.
+func (p *planner) choose(groups []*group, f *fragment) (best *group, why string) {
 	first := max(0, len(groups)-window)
-	for _, d := range s.after {
-		if next := d.on.group.index + 1; !d.hard {
-			first = max(first, next-1)
-		} else if next > first {
-			first = next
+	for _, d := range f.after {
+		if !d.hard {
+			first = max(first, d.on.group.index)
+		} else if d.on.group.index >= first {
+			first = d.on.group.index + 1
 			why = "it needs every thread of the launch before it to have ended"
 		}
 	}
 	most := -1
 	for _, g := range groups[first:] {
-		if refusal := p.refusal(g, s); refusal != "" {
+		if refusal := p.refusal(g, f); refusal != "" {
 			why = refusal
-		} else if shared := g.shared(s); shared > most {
+		} else if shared := g.sharedArrays(f); shared > most {
 			best, most = g, shared
 		}
 	}
 	return best, why
 }
 
-// refusal says why g cannot take s, or is empty if it can.
-func (p *planner) refusal(g *group, s *fragment) string {
-	element := s.kind == codegen.ElementStep
+// refusal says why g cannot take f, or is empty if it can.
+func (p *planner) refusal(g *group, f *fragment) string {
+	element := f.kind == codegen.ElementStep
+	// Joining two fragments that have a size is fusion. Any other joining is folding.
+	bothSized, pass := element && g.lead != nil, op.PassFold
+	if bothSized {
+		pass = op.PassFuse
+	}
+	axesDiffer := element && g.axes != nil && f.kernel.UsesAxes && g.axes.size != f.size
 	switch {
-	case g.steps[0].kind == 0:
+	case g.isWholeNode():
 		return "the launch before it is not a For kernel"
-	case element && g.lead != nil && !p.has(op.PassFuse), (!element || g.lead == nil) && !p.has(op.PassFold):
+	case !p.has(pass):
 		return "fusion is off"
-	case element && g.lead != nil && g.lead.guard != s.guard:
+	case bothSized && g.lead.guard != f.guard:
 		return "it is in another round"
-	case element && g.lead != nil && g.lead.size.Count() != s.size.Count(),
-		element && g.axes != nil && s.kernel.UsesAxes && g.axes.size != s.size:
+	case bothSized && g.lead.size.Count() != f.size.Count(), axesDiffer:
 		return "its size differs"
-	case g.family != nil && s.kernel != nil && !Compatible(g.family, s.kernel):
+	case g.family != nil && f.kernel != nil && !Compatible(g.family, f.kernel):
 		return "its settings differ"
-	case !g.resident && g.roams && resident(s), g.resident && !resident(s) && p.roams(s):
+	case p.starvesGather(g, f):
 		return "a large gather runs faster with a thread for each index than on the grid of a reduction"
-	}
-	grown, limit := p.grown(g, s), maxCost
-	if !p.Target.GPU {
-		limit = maxCostOnCPU
-	}
-	if grown.cost > limit || grown.paramBytes > p.MaxParamBytes-spareParamBytes ||
-		grown.arrays > maxArrays || grown.cells > maxCells || grown.reductions > maxReductions {
+	case !p.fits(p.footprintWith(g, f)):
 		return "the kernel before it is full"
 	}
 	return ""
 }
 
-// resident reports whether s limits its kernel to as many threads as a GPU can run
-// at once.
-func resident(s *fragment) bool {
-	return s.kind != codegen.ElementStep || slices.ContainsFunc(s.kernel.Params, func(p op.Param) bool { return p.Kind.Reduces() })
+// starvesGather reports whether joining f to g would newly limit a large gather's grid.
+func (p *planner) starvesGather(g *group, f *fragment) bool {
+	if g.limitsGrid {
+		return !f.limitsGrid() && p.isLargeGather(f)
+	}
+	return g.hasLargeGather && f.limitsGrid()
 }
 
-// roams reports whether s follows pointers at length, at so many indices that it
+// limitsGrid reports whether f limits its kernel to as many threads as a GPU can run at once.
+func (f *fragment) limitsGrid() bool {
+	reduces := func(p op.Param) bool { return p.Kind.Reduces() }
+	return f.kind != codegen.ElementStep || slices.ContainsFunc(f.kernel.Params, reduces)
+}
+
+// isLargeGather reports whether f follows pointers at length, at so many indices that it
 // needs all the threads that it can get to hide their latency.
-func (p *planner) roams(s *fragment) bool {
-	return p.Target.GPU && s.kind == codegen.ElementStep && !s.kernel.Light && s.size.Count() > minRoaming &&
-		slices.ContainsFunc(s.kernel.Params, func(p op.Param) bool { return p.Kind == op.PointerParam })
+func (p *planner) isLargeGather(f *fragment) bool {
+	return p.Target.GPU && f.kind == codegen.ElementStep && !f.kernel.Light && f.size.Count() > minLargeGather &&
+		slices.ContainsFunc(f.kernel.Params, func(p op.Param) bool { return p.Kind == op.PointerParam })
 }
 
 // Compatible reports whether one compilation can hold both kernels.
@@ -182,8 +191,17 @@ func Compatible(a, b *op.ForKernel) bool {
 	return a.Family == b.Family || a.Family == op.Key{} && !b.Exclusive || b.Family == op.Key{} && !a.Exclusive
 }
 
-// load is how full a group is.
-type load struct{ cost, paramBytes, arrays, cells, reductions int }
+// footprint is how full a group is.
+type footprint struct{ cost, paramBytes, arrays, cells, reductions int }
+
+func (p *planner) fits(total footprint) bool {
+	costLimit := maxCost
+	if !p.Target.GPU {
+		costLimit = maxCostOnCPU
+	}
+	return total.cost <= costLimit && total.paramBytes <= p.MaxParamBytes-spareParamBytes &&
+		total.arrays <= maxArrays && total.cells <= maxCells && total.reductions <= maxReductions
+}
 
 // pointerBytes is the room that an address takes among a kernel's arguments.
 func (p *planner) pointerBytes() int {
@@ -193,125 +211,128 @@ func (p *planner) pointerBytes() int {
 	return 8
 }
 
-// grown is what g would hold with s.
-func (p *planner) grown(g *group, s *fragment) load {
-	l, pointerBytes := g.load, p.pointerBytes()
-	switch s.kind {
-	case codegen.FinishStep, codegen.SignalStep:
-		l.cost, l.paramBytes = l.cost+1, l.paramBytes+8
-	default:
-		l.cost += max(s.kernel.Cost, 1)
-		for _, param := range s.kernel.Params {
+// footprintWith is what g would hold with f.
+func (p *planner) footprintWith(g *group, f *fragment) footprint {
+	total := g.footprint
+	if f.runsKernel() {
+		total.cost += max(f.kernel.Cost, 1)
+		for _, param := range f.kernel.Params {
 			if param.Kind.Reduces() {
-				l.reductions++
+				total.reductions++
 			}
 		}
+	} else {
+		total.cost++
+		total.paramBytes += 8 // It takes a count of blocks, or a handle.
 	}
-	for i := range s.touches {
-		switch t := &s.touches[i]; {
-		case t.reach == anywhere:
-			l.paramBytes += pointerBytes
-		case g.find(&t.place) != nil:
-		case t.reach == byElement:
-			l.arrays, l.paramBytes = l.arrays+1, l.paramBytes+pointerBytes
+	for _, u := range f.uses {
+		switch {
+		case u.reach == anywhere:
+			total.paramBytes += p.pointerBytes()
+		case g.find(&u.place) != nil:
+		case u.reach == byElement:
+			total.arrays++
+			total.paramBytes += p.pointerBytes()
 		default:
-			l.cells, l.paramBytes = l.cells+1, l.paramBytes+2*pointerBytes
+			total.cells++
+			total.paramBytes += 2 * p.pointerBytes() // It may be stored elsewhere than it is loaded from.
 		}
 	}
-	p.scalars(s, func(key valueKey) {
+	p.eachScalar(f, func(_ int, key valueKey) {
 		if !g.values[key] {
 			// Twice the size allows for padding.
-			l.paramBytes += int(min(2*key.as.Size, key.as.Size+16))
+			total.paramBytes += int(min(2*key.as.Size, key.as.Size+16))
 		}
 	})
-	return l
+	return total
 }
 
-func (p *planner) join(g *group, s *fragment) {
-	at, _ := slices.BinarySearchFunc(g.steps, s, func(a, b *fragment) int { return a.index - b.index })
-	g.steps, s.group = slices.Insert(g.steps, at, s), g
-	if s.kind == 0 || !p.has(op.PassFuse|op.PassFold) {
+func (p *planner) join(g *group, f *fragment) {
+	at, _ := slices.BinarySearchFunc(g.fragments, f, func(a, b *fragment) int { return a.index - b.index })
+	g.fragments = slices.Insert(g.fragments, at, f)
+	f.group = g
+	if f.isWholeNode() || !p.has(op.PassFuse|op.PassFold) {
 		return
 	}
-	g.load, g.resident, g.roams = p.grown(g, s), g.resident || resident(s), g.roams || p.roams(s)
-	p.scalars(s, func(key valueKey) {
+	g.footprint = p.footprintWith(g, f)
+	g.limitsGrid = g.limitsGrid || f.limitsGrid()
+	g.hasLargeGather = g.hasLargeGather || p.isLargeGather(f)
+	p.eachScalar(f, func(_ int, key valueKey) {
 		if g.values == nil {
 			g.values = map[valueKey]bool{}
 		}
 		g.values[key] = true
 	})
-	g.count(s, 1)
-	if s.kernel != nil && (g.family == nil || g.family.Family == op.Key{}) {
-		g.family = s.kernel
+	g.count(f, 1)
+	if f.kernel != nil && (g.family == nil || g.family.Family == op.Key{}) {
+		g.family = f.kernel
 	}
-	if s.kind == codegen.ElementStep {
-		g.lead = s
-		if s.kernel.UsesAxes {
-			g.axes = s
+	if f.kind == codegen.ElementStep {
+		g.lead = f
+		if f.kernel.UsesAxes {
+			g.axes = f
 		}
 	}
 }
 
-// count adds the touches of s to the group's registers, or with -1 takes them off.
-func (g *group) count(s *fragment, by int) {
-	for i := range s.touches {
-		t := &s.touches[i]
-		if t.reach == anywhere {
+// count adds the uses of f to the group's registers, or with -1 takes them off.
+func (g *group) count(f *fragment, by int) {
+	for _, u := range f.uses {
+		if u.reach == anywhere {
 			continue
 		}
-		r := g.find(&t.place)
+		r := g.find(&u.place)
 		if r == nil {
-			g.registers = append(g.registers, register{place: t.place})
+			g.registers = append(g.registers, register{place: u.place})
 			r = &g.registers[len(g.registers)-1]
 		}
-		if t.load {
-			r.loads += by
-		}
-		if t.write {
+		r.uses += by
+		if u.Writes() {
 			r.stores += by
 		}
 	}
 }
 
 func (g *group) find(p *place) *register {
-	for i := range g.registers {
-		if g.registers[i].place == *p {
-			return &g.registers[i]
-		}
+	if i := slices.IndexFunc(g.registers, func(r register) bool { return r.place == *p }); i >= 0 {
+		return &g.registers[i]
 	}
 	return nil
 }
 
-func (g *group) shared(s *fragment) (arrays int) {
-	for i := range s.touches {
-		if t := &s.touches[i]; t.reach == byElement && g.find(&t.place) != nil {
+func (g *group) sharedArrays(f *fragment) (arrays int) {
+	for _, u := range f.uses {
+		if u.reach == byElement && g.find(&u.place) != nil {
 			arrays++
 		}
 	}
 	return arrays
 }
 
-// merged lists the group's touches, one for each place. A register is loaded only
-// if the first step to touch it needs its content.
-func (g *group) merged() []touch {
-	if g.touches != nil {
-		return g.touches
+func (g *group) isWholeNode() bool { return len(g.fragments) > 0 && g.fragments[0].isWholeNode() }
+
+// mergedUses lists the group's uses, one for each place. A register is loaded only
+// if the first fragment to use it needs its content.
+func (g *group) mergedUses() []use {
+	if g.uses != nil {
+		return g.uses
 	}
-	if s := g.steps[0]; s.kind == 0 {
-		return s.touches
+	if g.isWholeNode() {
+		return g.fragments[0].uses
 	}
-	for _, s := range g.steps {
-		fresh := len(g.touches)
-		for _, t := range s.touches {
-			i := slices.IndexFunc(g.touches, func(m touch) bool { return m.place == t.place })
-			if i < 0 {
-				g.touches = append(g.touches, t)
-				continue
+	for _, f := range g.fragments {
+		earlier := len(g.uses)
+		for _, u := range f.uses {
+			i := slices.IndexFunc(g.uses, func(m use) bool { return m.place == u.place })
+			switch {
+			case i < 0:
+				g.uses = append(g.uses, u)
+			case i < earlier && u.reach != anywhere:
+				g.uses[i].Access |= u.Access & op.Write
+			default:
+				g.uses[i].Access |= u.Access
 			}
-			m := &g.touches[i]
-			m.write = m.write || t.write
-			m.load = m.load || t.load && (i >= fresh || t.reach == anywhere)
 		}
 	}
-	return g.touches
+	return g.uses
 }

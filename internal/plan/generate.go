@@ -21,31 +21,27 @@ func (e *emitter) generate(g *group) {
 		node:    Node{Kind: GeneratedNode, ID: g.id, group: g},
 		kernel: codegen.Kernel{
 			Count: codegen.None, Axes: [3]int{codegen.None, codegen.None, codegen.None}, Report: codegen.None,
-			Steps: make([]codegen.Step, 0, len(g.steps)),
+			Steps: make([]codegen.Step, 0, len(g.fragments)),
 		},
 	}
 	clear(e.args)
 	clear(e.values)
-	gen.size(g)
-	var touches []touch
-	if len(g.steps) > 0 {
-		touches = g.merged()
+	gen.declareSize(g)
+	for _, u := range g.mergedUses() {
+		gen.declare(g, &u)
 	}
-	for i := range touches {
-		gen.declare(g, &touches[i])
-	}
-	// A kernel of one block settles the other cells too, while it has room.
-	room := maxAway
-	if len(g.steps) == 0 {
+	// A kernel of one block writes the shadowed cells back too, while it has room.
+	room := maxShadowed
+	if len(g.fragments) == 0 {
 		room = max(room, e.MaxParamBytes/e.pointerBytes()-1)
 	}
-	for gen.node.Op == nil && len(e.away) > 0 && len(gen.kernel.Params) < room {
-		cell := e.away[0]
-		cell.write = false
+	for gen.node.Op == nil && len(e.shadowed) > 0 && len(gen.kernel.Params) < room {
+		cell := e.shadowed[0]
+		cell.Access &^= op.Write
 		gen.declare(g, &cell)
 	}
-	for _, s := range g.steps {
-		gen.step(s)
+	for _, f := range g.fragments {
+		gen.addFragment(f)
 	}
 	if e.Checked && gen.node.Op != nil {
 		e.plan.Report = e.scratch.in(e.scratch.newBlock(), op.Int64, ReportBytes)
@@ -59,20 +55,21 @@ func (e *emitter) generate(g *group) {
 // ReportBytes is the size of a Plan's Report.
 const ReportBytes = 32
 
-func (gen *generator) size(g *group) {
+// declareSize gives the kernel its size, from a fragment that reads the axes if there is one.
+func (gen *generator) declareSize(g *group) {
 	var sizing *fragment
-	axes := false
-	for _, s := range g.steps {
-		if s.kind == codegen.ElementStep && (sizing == nil || s.kernel.UsesAxes) {
-			sizing, axes = s, s.kernel.UsesAxes
+	for _, f := range g.fragments {
+		if f.kind == codegen.ElementStep && (sizing == nil || f.kernel.UsesAxes) {
+			sizing = f
 		}
 	}
 	if sizing == nil {
 		return
 	}
-	gen.node.Op, gen.kernel.Wide = sizing.op, sizing.size.Count() > codegen.MaxNarrow
+	gen.node.Op = sizing.op
+	gen.kernel.Wide = sizing.size.Count() > codegen.MaxNarrow
 	gen.kernel.Count = gen.param(Arg{Kind: CountArg, Type: op.Int64})
-	for axis := 0; axes && axis < len(gen.kernel.Axes); axis++ {
+	for axis := 0; sizing.kernel.UsesAxes && axis < len(gen.kernel.Axes); axis++ {
 		gen.kernel.Axes[axis] = gen.param(Arg{Kind: AxisArg, Type: op.Int32, Index: axis})
 	}
 }
@@ -84,109 +81,107 @@ func (gen *generator) param(a Arg) int {
 }
 
 func (gen *generator) address(v *op.Value, written bool) int {
-	return gen.param(Arg{Kind: AddressArg, Value: gen.use(v), Written: written})
+	return gen.param(Arg{Kind: AddressArg, Value: gen.takeAddress(v), Written: written})
 }
 
-// declare gives a place its register, and notes what the node then touches.
-func (gen *generator) declare(g *group, t *touch) {
-	k, typ := &gen.kernel, gen.bindings.Value(t.value).Type
-	switch t.reach {
+// declare gives a place its register, and notes what the node then uses.
+func (gen *generator) declare(g *group, u *use) {
+	k, typ := &gen.kernel, gen.slots.Value(u.value).Type
+	switch u.reach {
 	case byCell:
-		end := func(v *op.Value, write bool) int {
+		param := func(v *op.Value, access op.Access) int {
 			if v == nil {
 				return codegen.None
 			}
-			r := gen.bindings.Value(v).Range
-			r.Len = t.Len
-			gen.node.touches = append(gen.node.touches, touch{place{Range: r}, v, !write, write})
-			return gen.address(v, write)
+			r := gen.slots.Value(v).Range
+			r.Len = u.Len
+			gen.node.uses = append(gen.node.uses, use{place{Range: r}, access, v})
+			return gen.address(v, access.Writes())
 		}
-		from, to := gen.place(t, gen.node.Op == nil)
-		gen.args[t.place] = codegen.Arg{Kind: codegen.CellArg, Index: len(k.Cells)}
-		k.Cells = append(k.Cells, codegen.Cell{Type: typ, Load: end(from, false), Store: end(to, true)})
+		from, to := gen.routeCell(u, gen.node.Op == nil)
+		gen.args[u.place] = codegen.Arg{Kind: codegen.CellArg, Index: len(k.Cells)}
+		k.Cells = append(k.Cells, codegen.Cell{Type: typ, Load: param(from, op.Read), Store: param(to, op.Write)})
 	case byElement:
-		array := codegen.Array{Type: typ, Param: codegen.None, Load: t.load, Store: t.write && !gen.dead(g, t)}
+		access := u.Access
+		if gen.isDeadStore(g, u) {
+			access &^= op.Write
+		}
+		array := codegen.Array{Type: typ, Param: codegen.None, Load: access.Reads(), Store: access.Writes()}
 		if array.Load || array.Store {
-			array.Param, array.Passing = gen.address(t.value, array.Store), gen.passing(t)
-			gen.node.touches = append(gen.node.touches, touch{t.place, t.value, array.Load, array.Store})
-		} else if t.write {
+			array.Param = gen.address(u.value, array.Store)
+			array.Passing = gen.bypassesCache(u)
+			gen.node.uses = append(gen.node.uses, use{u.place, access, u.value})
+		} else if u.Writes() {
 			gen.note("a temporary stays in registers")
 		}
-		gen.args[t.place] = codegen.Arg{Kind: codegen.ArrayArg, Index: len(k.Arrays)}
+		gen.args[u.place] = codegen.Arg{Kind: codegen.ArrayArg, Index: len(k.Arrays)}
 		k.Arrays = append(k.Arrays, array)
 	default:
-		gen.node.touches = append(gen.node.touches, *t)
+		gen.node.uses = append(gen.node.uses, *u)
 	}
 }
 
-// arg returns the register or parameter through which s reaches memory v. skip
-// counts the earlier arguments of s that are the same *op.Value.
-func (gen *generator) arg(s *fragment, v *op.Value, skip int) codegen.Arg {
-	i := slices.IndexFunc(s.touches, func(t touch) bool {
-		if t.value == v {
-			skip--
+// arg returns the register or parameter through which f reaches memory v. A value may be
+// several of its arguments, each with a use of its own, so the caller gives the earlier ones.
+func (gen *generator) arg(f *fragment, v *op.Value, earlier []*op.Value) codegen.Arg {
+	isOfV := func(u use) bool { return u.value == v }
+	i := slices.IndexFunc(f.uses, isOfV)
+	for _, other := range earlier {
+		if other == v {
+			i += 1 + slices.IndexFunc(f.uses[i+1:], isOfV)
 		}
-		return skip < 0
-	})
-	t := &s.touches[i]
-	arg, ok := gen.args[t.place]
+	}
+	u := &f.uses[i]
+	arg, ok := gen.args[u.place]
 	if !ok {
-		arg = codegen.Arg{Kind: codegen.ParamArg, Index: gen.address(v, t.write)}
+		arg = codegen.Arg{Kind: codegen.ParamArg, Index: gen.address(v, u.Writes())}
 		if gen.Checked {
 			arg.Length = gen.param(Arg{Kind: LengthArg, Type: op.Int64, Value: v})
 		}
-		gen.args[t.place] = arg
+		gen.args[u.place] = arg
 	}
-	if arg.Kind == codegen.ParamArg && t.write {
+	if arg.Kind == codegen.ParamArg && u.Writes() {
 		gen.node.Args[arg.Index].Written = true
 	}
-	arg.Type = gen.bindings.Value(v).Type
+	arg.Type = gen.slots.Value(v).Type
 	return arg
 }
 
-func (gen *generator) step(s *fragment) {
-	out := codegen.Step{Kind: s.kind, For: s.kernel, Reduction: s.reduction, Guard: codegen.None}
-	if s.guard.flag != nil {
-		out.Guard = gen.arg(s, s.guard.flag, 0).Index
+func (gen *generator) addFragment(f *fragment) {
+	out := codegen.Step{Kind: f.kind, For: f.kernel, Reduction: f.reduction, Guard: codegen.None}
+	if f.guard.flag != nil {
+		out.Guard = gen.arg(f, f.guard.flag, nil).Index
 	}
-	out.Args = make([]codegen.Arg, len(s.args), len(s.args)+1)
-	for i, v := range s.args {
-		if gen.bindings.Value(v).Kind != op.MemoryValue {
-			out.Args[i] = gen.scalar(s, i)
+	out.Args = make([]codegen.Arg, len(f.args), len(f.args)+1)
+	for i, v := range f.args {
+		if gen.slots.Value(v).Kind != op.MemoryValue {
+			out.Args[i] = gen.scalar(f, i)
 			continue
 		}
-		skip := 0
-		for _, earlier := range s.args[:i] {
-			if earlier == v {
-				skip++
-			}
-		}
-		out.Args[i] = gen.arg(s, v, skip)
-		if s.kind == codegen.FinishStep {
-			out.Args[i].Type = s.kernel.Params[s.reduction].Type
-		} else if s.kind == codegen.ElementStep && s.kernel.Params[i].Kind.Reduces() {
-			out.Args[i].Type = s.kernel.Params[i].Type
+		out.Args[i] = gen.arg(f, v, f.args[:i])
+		if f.kind == codegen.FinishStep {
+			out.Args[i].Type = f.kernel.Params[f.reduction].Type
+		} else if f.kind == codegen.ElementStep && f.kernel.Params[i].Kind.Reduces() {
+			out.Args[i].Type = f.kernel.Params[i].Type
 		}
 	}
-	switch s.kind {
+	switch f.kind {
 	case codegen.FinishStep:
-		out.Args = append(out.Args, gen.passed(Arg{Kind: BlocksArg, Type: op.Int32, Index: s.source.group.id}))
+		out.Args = append(out.Args, gen.byValue(Arg{Kind: BlocksArg, Type: op.Int32, Index: f.source.group.id}))
 	case codegen.SignalStep:
-		out.Args = append(out.Args, gen.passed(Arg{Kind: HandleArg, Type: op.Uint64, Index: s.source.group.id}))
+		out.Args = append(out.Args, gen.byValue(Arg{Kind: HandleArg, Type: op.Uint64, Index: f.source.group.id}))
 	}
 	gen.kernel.Steps = append(gen.kernel.Steps, out)
 }
 
-func (gen *generator) passed(a Arg) codegen.Arg {
+func (gen *generator) byValue(a Arg) codegen.Arg {
 	return codegen.Arg{Kind: codegen.ParamArg, Index: gen.param(a), Type: a.Type}
 }
 
-func (gen *generator) scalar(s *fragment, i int) codegen.Arg {
-	key := gen.scalarKey(s, i)
-	index, ok := gen.values[key]
-	if !ok {
-		index = gen.param(Arg{Kind: ValueArg, Type: key.as, Value: s.args[i]})
-		gen.values[key] = index
+func (gen *generator) scalar(f *fragment, i int) codegen.Arg {
+	key := gen.scalarKey(f, i)
+	if _, ok := gen.values[key]; !ok {
+		gen.values[key] = gen.byValue(Arg{Kind: ValueArg, Type: key.as, Value: f.args[i]})
 	}
-	return codegen.Arg{Kind: codegen.ParamArg, Index: index, Type: key.as}
+	return gen.values[key]
 }

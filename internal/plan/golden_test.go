@@ -113,7 +113,8 @@ func runs(words []string) string {
 // The seven steps of a round take three kernels. x += a*p sinks to the update of p.
 func TestConjugateGradient(t *testing.T) {
 	var (
-		stencil  = mustFor("stencil", "const double* p, double& q", "q = 2*p[i] - (i > 0 ? p[i-1] : 0) - (i < n-1 ? p[i+1] : 0);")
+		stencil = mustFor("stencil", "const double* p, double& q",
+			"q = 2*p[i] - (i > 0 ? p[i-1] : 0) - (i < n-1 ? p[i+1] : 0);")
 		dot      = mustFor("dot", "const double& a, const double& b, sum double& total", "total += a*b;")
 		advance  = mustFor("advance", "double rr, double pq, const double& p, double& x", "x += (rr/pq)*p;")
 		reduce   = mustFor("reduce", "double rr, double pq, const double& q, double& r", "r -= (rr/pq)*q;")

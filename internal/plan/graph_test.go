@@ -10,7 +10,9 @@ var (
 		Passes: op.AllPasses, Target: codegen.Target{Language: op.CUDA, GPU: true, Early: true},
 		MaxParamBytes: 4096, Conditionals: true, Compiled: opaqueSignature,
 	}
-	processor = Options{Passes: op.AllPasses, Target: codegen.Target{Language: op.C}, MaxParamBytes: 4096, Compiled: opaqueSignature}
+	processor = Options{
+		Passes: op.AllPasses, Target: codegen.Target{Language: op.C}, MaxParamBytes: 4096, Compiled: opaqueSignature,
+	}
 )
 
 func mustFor(name, params, body string) *op.ForKernel { return ownKernel(name, params, body)() }

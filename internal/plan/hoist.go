@@ -20,13 +20,15 @@ func (p *planner) hoist(groups []*group) []*group {
 	var keys []valueKey
 	users := map[valueKey]int{}
 	last := map[valueKey]*group{}
-	eachStep(groups, func(s *fragment) {
-		p.scalars(s, func(key valueKey) {
-			if key.slot == 0 || key.as == op.Float16 || key.as.Class == op.BFloat || last[key] == s.group {
+	eachFragment(groups, func(f *fragment) {
+		p.eachScalar(f, func(_ int, key valueKey) {
+			isHalf := key.as == op.Float16 || key.as.Class == op.BFloat
+			if key.slot == 0 || isHalf || last[key] == f.group {
 				return
 			}
-			last[key] = s.group
-			if users[key]++; users[key] == minHoistedUsers {
+			last[key] = f.group
+			users[key]++
+			if users[key] == minHoistedUsers {
 				keys = append(keys, key)
 			}
 		})
@@ -38,28 +40,26 @@ func (p *planner) hoist(groups []*group) []*group {
 	var setters []*fragment
 	for _, key := range keys {
 		cells[key] = p.scratch.cell(key.as)
-		setters = append(setters, p.steer(&op.Op{Kind: op.RepeatOp}, codegen.Fill(key.as), cells[key], &op.Value{Slot: key.slot}))
+		setter := p.control(&op.Op{Kind: op.RepeatOp}, codegen.Fill(key.as), cells[key], &op.Value{Slot: key.slot})
+		setters = append(setters, setter)
 	}
-	eachStep(groups, func(s *fragment) {
-		for i, v := range s.args {
-			if s.kind != codegen.ElementStep && s.kind != codegen.CellStep || p.bindings.Value(v).Kind == op.MemoryValue {
-				continue
+	eachFragment(groups, func(f *fragment) {
+		p.eachScalar(f, func(i int, key valueKey) {
+			if cell := cells[key]; cell != nil {
+				f.args[i] = cell
+				f.uses = append(f.uses, p.newUse(cell, op.Read, byCell, f.kernel.Params[i].CType))
 			}
-			if cell := cells[p.scalarKey(s, i)]; cell != nil {
-				s.args[i] = cell
-				s.touches = append(s.touches, p.touch(cell, op.Read, byCell, s.kernel.Params[i].CType))
-			}
-		}
+		})
 	})
 	p.note(fmt.Sprintf("%d variables that many kernels take are patched in one place", len(keys)))
 	return slices.Concat(p.fuse(setters), groups)
 }
 
-func eachStep(groups []*group, visit func(*fragment)) {
+func eachFragment(groups []*group, visit func(*fragment)) {
 	for _, g := range groups {
-		for _, s := range g.steps {
-			visit(s)
+		for _, f := range g.fragments {
+			visit(f)
 		}
-		eachStep(g.body, visit)
+		eachFragment(g.body, visit)
 	}
 }

@@ -2,11 +2,12 @@ package plan
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// Keys tells which bindings of one graph can share a plan.
+// Keys tells which Slots of one graph can share a plan.
 type Keys struct {
 	// constant holds the buffers that the graph's ops name themselves.
 	constant map[op.BufferID]bool
@@ -15,12 +16,8 @@ type Keys struct {
 // NewKeys returns the Keys of a graph. compiled is as in Options.
 func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
 	k := Keys{map[op.BufferID]bool{}}
+	eachValue(ops, func(v *op.Value) { k.constant[v.Buffer] = true })
 	_ = op.Walk(ops, func(o *op.Op) error {
-		for _, values := range [][]op.Value{o.Args, o.Uses} {
-			for i := range values {
-				k.constant[values[i].Buffer] = true
-			}
-		}
 		if o.Kind == op.LaunchOp {
 			for _, g := range compiled(o.Kernel).Signature.Globals {
 				k.constant[g.Buffer] = true
@@ -31,22 +28,18 @@ func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
 	return k
 }
 
-// Key is equal for bindings that differ only in the values of scalars and in
+// Key is equal for Slots that differ only in the values of scalars and in
 // where memory lies, as long as it overlaps in the same way.
 func (k Keys) Key(b *op.Slots) string {
 	if b == nil {
 		return ""
 	}
+	// A buffer is first named by the value at index first, and by users values in all.
 	type sharing struct{ first, users int }
 	shared := map[op.BufferID]sharing{}
-	for i := range b.Values {
+	for i := range slices.Backward(b.Values) {
 		if v := &b.Values[i]; v.Kind == op.MemoryValue {
-			s, ok := shared[v.Buffer]
-			if !ok {
-				s.first = i
-			}
-			s.users++
-			shared[v.Buffer] = s
+			shared[v.Buffer] = sharing{i, shared[v.Buffer].users + 1}
 		}
 	}
 	var key []byte
@@ -58,7 +51,8 @@ func (k Keys) Key(b *op.Slots) string {
 	for i := range b.Values {
 		v := &b.Values[i]
 		add(int64(v.Kind), int64(v.Type.Class), int64(v.Type.Size), v.Len)
-		switch s := shared[v.Buffer]; {
+		s := shared[v.Buffer]
+		switch {
 		case v.Kind != op.MemoryValue:
 		case k.constant[v.Buffer] || v.Buffer.IsTemp():
 			add(0, int64(v.Buffer), v.Off)
@@ -74,7 +68,7 @@ func (k Keys) Key(b *op.Slots) string {
 	return string(key)
 }
 
-// SameButScalars is a quick proof that two bindings have one Key.
+// SameButScalars is a quick proof that two Slots of one graph have one Key.
 func SameButScalars(a, b *op.Slots) bool {
 	if a == b || a == nil || b == nil {
 		return a == b
@@ -84,10 +78,5 @@ func SameButScalars(a, b *op.Slots) bool {
 			return false
 		}
 	}
-	for i := range a.Domains {
-		if a.Domains[i] != b.Domains[i] {
-			return false
-		}
-	}
-	return true
+	return slices.Equal(a.Domains, b.Domains)
 }

@@ -14,25 +14,21 @@ func (p *planner) link(nodes []Node) {
 	if p.has(op.PassLanes) {
 		reducer.MaxLanes = maxLanes
 	}
-	h := newHazards()
+	edgesTo := newEdgeFinder()
 	for i := range nodes {
 		n := &nodes[i]
 		var edges []hazard.Edge[op.BufferID]
-		edges, n.lane = reducer.Add(h.add(n.touches))
+		edges, n.lane = reducer.Add(edgesTo(n.uses))
 		for _, e := range edges {
 			n.Deps = append(n.Deps, Dep{e.From, e.Reason, op.Range{Buffer: e.Space, Off: e.Lo, Len: e.Hi - e.Lo}})
 		}
-		n.Early = p.has(op.PassEarly) && len(n.Deps) == 1 && p.early(n) && p.early(&nodes[n.Deps[0].Index])
+		if p.has(op.PassEarly) && p.Target.Early && len(n.Deps) == 1 {
+			n.Early = p.startsEarly(n) && p.startsEarly(&nodes[n.Deps[0].Index])
+		}
 	}
 }
 
-// early reports whether n is a kernel that waits for its predecessor by itself.
-func (p *planner) early(n *Node) bool {
-	if !p.Target.Early {
-		return false
-	}
-	if n.Kind != CompiledNode {
-		return n.Kind == GeneratedNode
-	}
-	return p.Compiled(n.Op.Kernel).Signature.StartsEarly()
+// startsEarly reports whether n is a kernel that waits for its predecessor by itself.
+func (p *planner) startsEarly(n *Node) bool {
+	return n.Kind == GeneratedNode || n.Kind == CompiledNode && p.Compiled(n.Op.Kernel).Signature.StartsEarly()
 }

@@ -91,7 +91,8 @@ func (m *machine) runOps(ops []op.Op) {
 		case op.IfOp:
 			m.runOps([][]op.Op{o.Else, o.Body}[truth(*m.at(&o.Args[0], 0) != 0)])
 		default:
-			for left := m.Domain(&o.Domain).Size.X; left > 0 && (o.Kind == op.RepeatOp || *m.at(&o.Args[0], 0) != 0); left-- {
+			goesOn := func() bool { return o.Kind == op.RepeatOp || *m.at(&o.Args[0], 0) != 0 }
+			for left := m.Domain(&o.Domain).Size.X; left > 0 && goesOn(); left-- {
 				m.runOps(o.Body)
 			}
 		}

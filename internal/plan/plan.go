@@ -3,14 +3,12 @@
 //
 // The passes run in this order, each in the file of its name:
 //
-//	expand   ops become steps; loops are unrolled; temporaries get memory
-//	fuse     steps are gathered into groups, one kernel each
-//	sink     a step moves to a later group where that saves memory traffic
+//	expand   ops become fragments; loops are unrolled; temporaries get memory
+//	fuse     fragments are gathered into groups, one kernel each
+//	sink     a fragment moves to a later group where that saves memory traffic
 //	hoist    a variable that many kernels use moves to memory
 //	emit     groups become nodes; dead stores vanish
 //	lanes    nodes get their edges
-//
-// It imports packages codegen, hazard and ir.
 package plan
 
 import (
@@ -26,15 +24,15 @@ type Options struct {
 	MaxParamBytes int
 	// Conditionals says that the device runs loops and branches by itself.
 	Conditionals bool
-	// Checked adds bounds checks to For kernels. It is for a plan of one step.
+	// Checked adds bounds checks to For kernels. It is for a plan of one op.
 	Checked bool
 	// Compiled describes the kernel of each LaunchOp.
 	Compiled func(*op.Kernel) *Compiled
 	// First holds the values of the graph's first launch, if this is a later one.
-	// A step that had several points then is not taken for a one-element step now,
+	// An op that had several points then is not taken for a one-element op now,
 	// so that a size that passes through 1 does not change the plan's shape.
 	First *op.Slots
-	// AnySize says that the plan is for all sizes, so no step has just one element.
+	// AnySize says that the plan is for all sizes, so no op has just one element.
 	AnySize bool
 }
 
@@ -52,8 +50,8 @@ type Mirror struct {
 	Const     bool
 }
 
-// Plan is a graph as the device runs it. It holds for all Bindings with the same
-// Key. With AnySize, a plan of one step holds for any size as wide or narrow.
+// Plan is a graph as the device runs it. It holds for all Slots with the same
+// Key. With AnySize, a plan of one op holds for any size as wide or narrow.
 type Plan struct {
 	Nodes []Node
 	// Count is the number of nodes, those in bodies included.
@@ -90,7 +88,7 @@ type Node struct {
 	Early bool
 
 	Kernel *codegen.Kernel
-	// Op gives a GeneratedNode its size. It is nil if that has no element step.
+	// Op gives a GeneratedNode its size. It is nil for a kernel of one block.
 	Op   *op.Op
 	Args []Arg
 
@@ -100,9 +98,9 @@ type Node struct {
 	Counted bool
 	Rounds  int64
 
-	group   *group
-	touches []touch
-	lane    int
+	group *group
+	uses  []use
+	lane  int
 }
 
 // Dep is an edge from an earlier node of the same list.
@@ -140,16 +138,16 @@ type Arg struct {
 // planner is the state of one call of Build.
 type planner struct {
 	Options
-	bindings *op.Slots
-	plan     Plan
-	scratch  scratch
-	// rounds numbers the guarded rounds of loops, and order the groups.
-	rounds, order int
+	slots   *op.Slots
+	plan    Plan
+	scratch scratch
+	// lastRound numbers the guarded rounds of loops, and lastOrder the groups.
+	lastRound, lastOrder int
 }
 
-// Build plans ops that have passed ir's Check with these bindings.
+// Build plans ops that have passed op's Check with these slots.
 func Build(ops []op.Op, b *op.Slots, opts Options) *Plan {
-	p := &planner{Options: opts, bindings: b}
+	p := &planner{Options: opts, slots: b}
 	groups := p.fuse(p.expandGraph(ops))
 	groups = p.hoist(groups)
 	p.findLoads(groups, noLoop)

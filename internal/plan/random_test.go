@@ -110,7 +110,10 @@ func TestRandomPlans(t *testing.T) {
 
 func checkResult(ops []op.Op, p *Plan, b *op.Slots, opts Options) error {
 	serial := machine{Slots: b, memory: map[op.Range]*int64{}}
-	planned := machine{Slots: b, planned: true, signalled: opts.Conditionals, memory: map[op.Range]*int64{}, signals: map[int]int64{}}
+	planned := machine{
+		Slots: b, planned: true, signalled: opts.Conditionals,
+		memory: map[op.Range]*int64{}, signals: map[int]int64{},
+	}
 	serial.runOps(ops)
 	planned.runNodes(p.Nodes)
 	for _, m := range []machine{serial, planned} {
@@ -144,7 +147,8 @@ func accesses(n *Node, b *op.Slots) (list []access) {
 			list = append(list, access{handle(a.Index), true})
 		case AddressArg:
 			r := b.Value(a.Value).Range
-			if n.Kernel != nil && slices.ContainsFunc(n.Kernel.Cells, func(c codegen.Cell) bool { return c.Load == j || c.Store == j }) {
+			isOfArg := func(c codegen.Cell) bool { return c.Load == j || c.Store == j }
+			if n.Kernel != nil && slices.ContainsFunc(n.Kernel.Cells, isOfArg) {
 				r.Len = int64(b.Value(a.Value).Type.Size)
 			}
 			list = append(list, access{r, a.Written})
@@ -190,11 +194,11 @@ func checkOrder(nodes []Node, b *op.Slots) error {
 }
 
 // Kernels of several blocks leave the cells that they change in shadows, and no one
-// kernel may have room to take them all home.
+// kernel may have room to write them all back.
 func TestArgumentsFit(t *testing.T) {
 	opts := Options{Passes: op.AllPasses, Target: codegen.Target{Language: op.OpenCL, GPU: true}, MaxParamBytes: 1024}
 	x, y, cells := memory(1, op.Int32, 4), memory(2, op.Int32, 4), memory(3, op.Int32, 99)
-	for first := range int64(maxAway + 1) {
+	for first := range int64(maxShadowed + 1) {
 		ops := []op.Op{each(mirror, x, y)}
 		for k := range first {
 			ops = append(ops, each(often, slice(cells, k, 1), slice(cells, k+1, 1)))

@@ -17,13 +17,13 @@ func TestConflictsGrowNoFasterThanSteps(t *testing.T) {
 		interleaved, reads, writes = append(interleaved, write, read), append(reads, read), append(writes, write)
 	}
 	for name, ops := range map[string][]op.Op{"interleaved": interleaved, "reads first": append(reads, writes...)} {
-		steps, conflicts := (&planner{Options: gpu}).expandGraph(ops), 0
-		findDependences(steps)
-		for _, s := range steps {
-			conflicts += len(s.after)
+		fragments, conflicts := (&planner{Options: gpu}).expandGraph(ops), 0
+		findDependences(fragments)
+		for _, f := range fragments {
+			conflicts += len(f.after)
 		}
-		if conflicts > 4*rows*conflictsPerTouch {
-			t.Errorf("%s: %d conflicts among %d steps", name, conflicts, len(steps))
+		if conflicts > 4*rows*conflictsPerUse {
+			t.Errorf("%s: %d conflicts among %d fragments", name, conflicts, len(fragments))
 		}
 		p := Build(ops, nil, gpu)
 		if err := errors.Join(checkOrder(p.Nodes, nil), checkResult(ops, p, nil, gpu)); err != nil {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/compiler/codegen"
@@ -12,7 +13,7 @@ const (
 	minSharedBytes = 64 << 10
 	// Reductions take turns with this many places for their partial results.
 	partialPlaces = op.MaxReductions
-	// A launch is aligned as an allocation is, and no two places share a cache line.
+	// Each block is aligned as an allocation is, so no two share a cache line.
 	scratchAlign = 256
 )
 
@@ -25,6 +26,7 @@ type scratch struct {
 	temps map[op.BufferID]*op.Value
 	free  []op.BufferID
 
+	// partial holds the places for partial results, which have had reductions users.
 	partial    []*op.Value
 	reductions int
 	stage      op.BufferID
@@ -45,6 +47,7 @@ func (s *scratch) newBlock() op.BufferID {
 	return op.TempBuffer(len(s.blocks) - 1)
 }
 
+// in returns the first bytes of a block, which grows to hold them.
 func (s *scratch) in(id op.BufferID, t op.Type, bytes int64) *op.Value {
 	b := s.block(id)
 	b.bytes = max(b.bytes, bytes)
@@ -61,7 +64,7 @@ func (s *scratch) partials() *op.Value {
 	return s.partial[(s.reductions-1)%partialPlaces]
 }
 
-// staging returns memory like v that is needed only from one step to the next.
+// staging returns memory like v that is needed only from one fragment to the next.
 func (s *scratch) staging(v *op.Value) *op.Value {
 	if s.stage == 0 {
 		s.stage = s.newBlock()
@@ -73,20 +76,11 @@ func (s *scratch) staging(v *op.Value) *op.Value {
 func (s *scratch) acquire(temp *op.Value, share bool) {
 	var id op.BufferID
 	if share && temp.Len >= minSharedBytes && len(s.free) > 0 {
-		distance := func(id op.BufferID) int64 { d := s.block(id).bytes - temp.Len; return max(d, -d) }
-		best := 0
-		for i, id := range s.free {
-			if distance(id) < distance(s.free[best]) {
-				best = i
-			}
-		}
-		id = s.free[best]
-		s.free = slices.Delete(s.free, best, best+1)
+		distance := func(id op.BufferID) int64 { return max(s.block(id).bytes-temp.Len, temp.Len-s.block(id).bytes) }
+		id = slices.MinFunc(s.free, func(a, b op.BufferID) int { return cmp.Compare(distance(a), distance(b)) })
+		s.free = slices.DeleteFunc(s.free, func(other op.BufferID) bool { return other == id })
 	} else {
 		id = s.newBlock()
-	}
-	if s.temps == nil {
-		s.temps = map[op.BufferID]*op.Value{}
 	}
 	s.temps[temp.Buffer] = s.in(id, temp.Type, temp.Len)
 }
@@ -115,20 +109,16 @@ func (p *planner) lifetimes(ops []op.Op) (starts, ends map[int][]*op.Value) {
 	var temps []*op.Value
 	last := map[op.BufferID]int{}
 	for i := range ops {
-		_ = op.Walk(ops[i:i+1], func(o *op.Op) error {
-			for _, values := range [][]op.Value{o.Args, o.Uses} {
-				for j := range values {
-					v := p.bindings.Value(&values[j])
-					if !v.Buffer.IsTemp() {
-						continue
-					}
-					if _, seen := last[v.Buffer]; !seen {
-						starts[i], temps = append(starts[i], v), append(temps, v)
-					}
-					last[v.Buffer] = i
-				}
+		eachValue(ops[i:i+1], func(v *op.Value) {
+			v = p.slots.Value(v)
+			if !v.Buffer.IsTemp() {
+				return
 			}
-			return nil
+			if _, seen := last[v.Buffer]; !seen {
+				starts[i] = append(starts[i], v)
+				temps = append(temps, v)
+			}
+			last[v.Buffer] = i
 		})
 	}
 	for _, v := range temps {
@@ -137,14 +127,26 @@ func (p *planner) lifetimes(ops []op.Op) (starts, ends map[int][]*op.Value) {
 	return starts, ends
 }
 
-// overwrites reports whether op sets all of a temporary without reading it.
+// eachValue visits the Args and Uses of ops, and of those in their bodies.
+func eachValue(ops []op.Op, visit func(*op.Value)) {
+	_ = op.Walk(ops, func(o *op.Op) error {
+		for _, values := range [][]op.Value{o.Args, o.Uses} {
+			for i := range values {
+				visit(&values[i])
+			}
+		}
+		return nil
+	})
+}
+
+// overwrites reports whether o sets all of a temporary without reading it.
 func (p *planner) overwrites(o *op.Op, temp op.BufferID) bool {
-	if o.Kind != op.ForOp && o.Kind != op.FillOp && o.Kind != op.CopyOp || len(o.Uses) > 0 {
+	if !isGenerated(o) || len(o.Uses) > 0 {
 		return false
 	}
 	for i := range o.Args {
 		reads := o.ArgAccess(i, nil) != op.Write && (o.For == nil || !o.For.Params[i].Overwritten)
-		if reads && p.bindings.Value(&o.Args[i]).Buffer == temp {
+		if reads && p.slots.Value(&o.Args[i]).Buffer == temp {
 			return false
 		}
 	}
@@ -157,29 +159,29 @@ const noLoop = 0
 // that needs each block. loop is the order of the outermost loop around groups.
 func (p *planner) findLoads(groups []*group, loop int) {
 	for _, g := range groups {
-		p.order++
-		g.order, g.loop = p.order, loop
-		if s := g.steps[0]; s.body != nil {
-			if loop == noLoop && s.node == WhileNode {
+		p.lastOrder++
+		g.order, g.loop = p.lastOrder, loop
+		if f := g.fragments[0]; f.body != nil {
+			if loop == noLoop && f.node == WhileNode {
 				g.loop = g.order
 			}
 			p.findLoads(g.body, g.loop)
 			continue
 		}
-		for _, t := range g.merged() {
-			if t.Buffer.IsTemp() && (t.load || t.reach != byElement) {
-				p.scratch.block(t.Buffer).lastLoad = g.order
+		for _, u := range g.mergedUses() {
+			if u.Buffer.IsTemp() && (u.Reads() || u.reach != byElement) {
+				p.scratch.block(u.Buffer).lastLoad = g.order
 			}
 		}
 	}
 }
 
-// dead reports whether nothing can read what g would store to an array.
-func (p *planner) dead(g *group, t *touch) bool {
-	if !t.Buffer.IsTemp() || !p.has(op.PassScratch) {
+// isDeadStore reports whether nothing can read what g would store to an array.
+func (p *planner) isDeadStore(g *group, u *use) bool {
+	if !u.Buffer.IsTemp() || !p.has(op.PassScratch) {
 		return false
 	}
-	lastLoad := p.scratch.block(t.Buffer).lastLoad
+	lastLoad := p.scratch.block(u.Buffer).lastLoad
 	if g.loop != noLoop {
 		return lastLoad < g.loop
 	}
