@@ -91,8 +91,9 @@ func TestDetachReplacesTheMemoryOfATaskThatHasNotStarted(t *testing.T) {
 		if !replaced {
 			t.Error("the waiting task kept its memory")
 		}
-		r.wantSync(nil)
-		r.do(launch("quick")).Detach(func() { t.Error("the issued task got other memory") })
+		quick := r.do(launch("quick"))
+		synctest.Wait()
+		quick.Detach(func() { t.Error("the issued task got other memory") })
 	})
 }
 
