@@ -9,11 +9,12 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/kernflow/kernflow/internal/atomicfile"
 )
 
 // DefaultPort is the port of a URL that names none.
@@ -42,12 +43,15 @@ func parseURL(text string) (*target, error) {
 		return nil, errURL("is empty or malformed")
 	}
 	query, err := url.ParseQuery(u.RawQuery)
-	t := &target{address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), DefaultPort)), pin: strings.ToLower(query.Get("pin"))}
-	t.token = u.User.Username()
+	pin := strings.ToLower(query.Get("pin"))
+	sum, notHex := hex.DecodeString(pin)
 	// A pin that is misspelt must not turn into trust in every authority.
-	if sum, bad := hex.DecodeString(t.pin); u.RawQuery != "" && (err != nil || len(query) != 1 || bad != nil || len(sum) != sha256.Size) {
+	onlyAPin := err == nil && len(query) == 1 && notHex == nil && len(sum) == sha256.Size
+	if u.RawQuery != "" && !onlyAPin {
 		return nil, errURL("has a malformed pin")
 	}
+	t := &target{address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), DefaultPort)), pin: pin}
+	t.token = u.User.Username()
 	return t, nil
 }
 
@@ -102,16 +106,7 @@ func WriteSecret(path, secret string) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("kernflow: %s is not a plain file, so it cannot keep a secret", path)
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err == nil {
-		defer os.Remove(f.Name())
-		_, err = fmt.Fprintln(f, secret)
-		err = errors.Join(err, f.Sync(), f.Close())
-	}
-	if err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
+	if err := atomicfile.WritePrivate(path, []byte(secret+"\n"), true); err != nil {
 		return fmt.Errorf("kernflow: writing %s: %w", path, err)
 	}
 	return nil

@@ -1,5 +1,5 @@
 // Package atomicfile writes files under other names, and gives them their own only
-// when all are complete. It imports nothing of kernflow.
+// when all are complete.
 package atomicfile
 
 import (
@@ -13,6 +13,10 @@ import (
 	"path/filepath"
 	"slices"
 )
+
+// PrivateSuffix ends the temporary name of a file that WritePrivate writes. A process
+// that dies meanwhile leaves such a file behind.
+const PrivateSuffix = ".kftmp"
 
 // Files is a set of files being written. The zero value is empty.
 type Files struct {
@@ -63,12 +67,18 @@ func (s *Files) create(path string) (file, error) {
 	if err := s.take(dir, filepath.Base(path)); err != nil {
 		return file{}, err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, ".kernflow-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	f, err := createBeside(path, "", mode)
 	if err == nil && old != nil {
 		// The umask may have narrowed the mode. Some file systems have no modes.
 		_ = f.Chmod(mode)
 	}
-	return file{f, path}, err
+	return f, err
+}
+
+func createBeside(target, suffix string, mode fs.FileMode) (file, error) {
+	name := filepath.Join(filepath.Dir(target), ".kernflow-"+rand.Text()+suffix)
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	return file{f, target}, err
 }
 
 // take refuses a second file in one place, which would silently replace the first.
@@ -83,7 +93,8 @@ func (s *Files) take(dir, name string) error {
 	path := filepath.Join(dir, name)
 	if s.taken[path] {
 		return errors.New("another output goes to the same file")
-	} else if s.taken == nil {
+	}
+	if s.taken == nil {
 		s.taken = map[string]bool{}
 	}
 	s.taken[path] = true
@@ -110,14 +121,17 @@ func (s *Files) Commit() (err error) {
 			err = cmp.Or(err, fmt.Errorf("kernflow: cannot write %s: it is a folder", f.target))
 		}
 	}
-	for ; err == nil && len(s.files) > 0; s.files = s.files[1:] {
+	if err != nil {
+		return err
+	}
+	for ; len(s.files) > 0; s.files = s.files[1:] {
 		if f := s.files[0]; f.target != "" {
 			if err := os.Rename(f.Name(), f.target); err != nil {
 				return err
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 // Discard removes the files that were not committed, and the new folders that are then empty.
@@ -143,6 +157,25 @@ func WriteFile(path string, write func(io.Writer) error) error {
 		return err
 	}
 	if err := write(w); err != nil {
+		return err
+	}
+	return files.Commit()
+}
+
+// WritePrivate replaces whatever is at path, in a folder that exists, by a file that
+// only this user can ever read. A durable file is on the disk before it has its name.
+func WritePrivate(path string, data []byte, durable bool) error {
+	f, err := createBeside(path, PrivateSuffix, 0o600)
+	if err != nil {
+		return err
+	}
+	files := Files{files: []file{f}}
+	defer files.Discard()
+	_, err = f.Write(data)
+	if err == nil && durable {
+		err = f.Sync()
+	}
+	if err != nil {
 		return err
 	}
 	return files.Commit()

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 )
 
@@ -62,5 +63,25 @@ func TestClashingNamesChangeNothing(t *testing.T) {
 		if entries, _ := os.ReadDir("."); err == nil || len(entries) != 0 {
 			t.Errorf("a and %s left %v, with the error %v", second, entries, err)
 		}
+	}
+}
+
+func TestPrivateFileTakesNothingFromTheOldOne(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "secret")
+	if err := errors.Join(os.WriteFile(path, nil, 0o644), WritePrivate(path, []byte("text"), true)); err != nil {
+		t.Fatal(err)
+	}
+	info, err := os.Stat(path)
+	if err != nil || info.Size() != 4 || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("the file is %v, %v", info, err)
+	}
+	folder := filepath.Join(dir, "folder")
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	err = WritePrivate(folder, nil, false)
+	if entries, _ := os.ReadDir(dir); err == nil || len(entries) != 2 {
+		t.Errorf("writing over a folder left %v, with the error %v", entries, err)
 	}
 }

@@ -65,7 +65,11 @@ func (s *Store) Trim(limit int64) (Removed, error) {
 	}
 	var total int64
 	for _, e := range entries {
-		if total += e.Bytes; (total > limit || e.Bytes == 0) && remove(s.path(e.Key)) {
+		total += e.Bytes
+		if total <= limit && e.Bytes > 0 {
+			continue
+		}
+		if remove(s.path(e.Key)) {
 			removed.Entries++
 			removed.Bytes += e.Bytes
 		}

@@ -3,8 +3,6 @@
 //
 // An entry is one file, which appears by a rename and carries a checksum. No
 // lock is needed: processes may repeat work, but never read a wrong entry.
-//
-// It imports package ir.
 package cache
 
 import (
@@ -23,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kernflow/kernflow/internal/atomicfile"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
@@ -32,7 +31,7 @@ const DefaultLimit = 1 << 30
 
 const (
 	entrySuffix = ".kfc"
-	tempSuffix  = ".kftmp"
+	tempSuffix  = atomicfile.PrivateSuffix
 	// useResolution is how stale an entry's time of last use may be. It spares
 	// most hits a write.
 	useResolution = time.Minute
@@ -58,7 +57,8 @@ func Open(dir string) *Store {
 		}
 	}
 	var err error
-	switch dir = cmp.Or(dir, os.Getenv("KERNFLOW_CACHE")); dir {
+	dir = cmp.Or(dir, os.Getenv("KERNFLOW_CACHE"))
+	switch dir {
 	case "off":
 	case "":
 		if dir, err = os.UserCacheDir(); err == nil {
@@ -111,10 +111,15 @@ func (s *Store) Put(key op.Key, origin Origin, payload []byte) {
 		return
 	}
 	data := encode(key, origin, time.Now(), payload)
-	err := s.write(s.path(key), data)
+	err := os.MkdirAll(s.dir, 0o700)
+	if err == nil {
+		// The entry need not be durable: what a crash of the machine leaves fails its checksum.
+		err = atomicfile.WritePrivate(s.path(key), data, false)
+	}
 	// Trimming reads the whole folder, so it is done by chance, once for each 64th
 	// of the limit that is written. That needs no count shared between processes.
-	if err == nil && rand.Int64N(s.limit/64+1) < max(int64(len(data)), 4096) {
+	trimDue := rand.Int64N(s.limit/64+1) < max(int64(len(data)), 4096)
+	if err == nil && trimDue {
 		_, err = s.Trim(s.limit - s.limit/8)
 	}
 	if err != nil {
@@ -124,25 +129,6 @@ func (s *Store) Put(key op.Key, origin Origin, payload []byte) {
 
 func (s *Store) path(key op.Key) string {
 	return s.dir + string(filepath.Separator) + hex.EncodeToString(key[:]) + entrySuffix
-}
-
-// write does not sync: what a crash of the machine leaves fails its checksum.
-func (s *Store) write(path string, data []byte) error {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(s.dir, "*"+tempSuffix)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-	}
-	return err
 }
 
 // readRecord returns the entry at path and the time of its last use.

@@ -35,7 +35,8 @@ func Nearest(entries []Entry, e Entry) (nearest Entry, found bool) {
 			continue
 		}
 		n := len(Changes(other.Origin, e.Origin))
-		if !found || n < fewest || n == fewest && other.Made.After(nearest.Made) {
+		closer := n < fewest || n == fewest && other.Made.After(nearest.Made)
+		if !found || closer {
 			nearest, fewest, found = other, n, true
 		}
 	}
