@@ -45,7 +45,8 @@ func (b *Builder) Counts() (compiles, diskHits int64) { return b.compiles.Load()
 // Build passes load a binary of p with at least the named kernels. If load
 // rejects one from the Store, Build compiles p and calls load again.
 func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) error) error {
-	id, cached := b.compiler.Identity(), !hasSetting(p, op.NoCacheSetting)
+	id := b.compiler.Identity()
+	cached := !hasSetting(p, op.NoCacheSetting)
 	// One entry serves all kernels but template instances.
 	asked := keyedKernels(p, kernels, isInstance)
 	var binary *Binary
@@ -59,7 +60,8 @@ func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) erro
 	}
 	var rejection error
 	if binary != nil {
-		if rejection = load(binary); rejection == nil {
+		rejection = load(binary)
+		if rejection == nil {
 			b.diskHits.Add(1)
 			return nil
 		}

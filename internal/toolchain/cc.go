@@ -30,7 +30,8 @@ func CC() (Compiler, error) {
 	var files, details []string
 	for i, word := range command {
 		// Behind a wrapper such as ccache, a later word is the compiler.
-		if path, err := exec.LookPath(word); err == nil && (i == 0 || !strings.HasPrefix(word, "-")) {
+		isOption := i > 0 && strings.HasPrefix(word, "-")
+		if path, err := exec.LookPath(word); err == nil && !isOption {
 			files = append(files, path)
 		} else {
 			details = append(details, word)
@@ -51,7 +52,8 @@ func CC() (Compiler, error) {
 
 func findCC() ([]string, error) {
 	choices := [][]string{{"cc"}, {"gcc"}, {"clang"}}
-	advice := "no C compiler (cc, gcc or clang) is on the PATH; install one, such as Debian's gcc or Xcode's command line tools, or name one in $CC"
+	advice := "no C compiler (cc, gcc or clang) is on the PATH; install one, " +
+		"such as Debian's gcc or Xcode's command line tools, or name one in $CC"
 	if given := strings.TrimSpace(os.Getenv("CC")); given != "" {
 		choices = [][]string{{given}, strings.Fields(given)}
 		advice = fmt.Sprintf("the C compiler %q that $CC names is not there; install it, or unset $CC", given)
@@ -68,7 +70,7 @@ func findCC() ([]string, error) {
 func (c *cc) Identity() Identity { return c.id }
 
 func (c *cc) Compile(p *op.Program, _ []string) (*Binary, error) {
-	source, options, err := prepare(p, op.C, DialectHIP)
+	source, options, err := Prepare(p, op.C, DialectHIP)
 	if err != nil {
 		return nil, err
 	}
@@ -103,16 +105,4 @@ func nativeOption() string {
 		return "-march=native"
 	}
 	return "-mcpu=native"
-}
-
-// prepare returns the text and the options for a compiler of one language.
-func prepare(p *op.Program, language op.Language, d Dialect) (source string, options []string, err error) {
-	if p.Language != language {
-		return "", nil, fmt.Errorf("%w: %s is in %v, and this target compiles %v", op.ErrUnsupported, p.Name, p.Language, language)
-	}
-	if source, err = Inline(p); err != nil {
-		return "", nil, err
-	}
-	options, err = Options(p.Settings, d)
-	return source, options, err
 }

@@ -1,8 +1,6 @@
 // Package toolchain turns programs into binaries: it checks settings, finds
 // includes, runs the compilers, reads signatures, and keeps the results in the
 // cache. It needs no device.
-//
-// It imports packages cache, dl and ir.
 package toolchain
 
 import (
@@ -42,6 +40,20 @@ func ForTarget(target string) (Compiler, error) {
 	case strings.HasPrefix(target, "gfx"):
 		return HIPRTC(target)
 	default:
-		return nil, fmt.Errorf("%w: %q is no target; want one such as sm_90 for CUDA, or gfx942 for HIP", op.ErrUnsupported, target)
+		return nil, fmt.Errorf("%w: %q is no target; want one such as sm_90 for CUDA, or gfx942 for HIP",
+			op.ErrUnsupported, target)
 	}
+}
+
+// Prepare returns the text and the options that a compiler of one language is given for p.
+func Prepare(p *op.Program, language op.Language, d Dialect) (source string, options []string, err error) {
+	if p.Language != language {
+		return "", nil, fmt.Errorf("%w: %s is in %v, and this target compiles %v",
+			op.ErrUnsupported, p.Name, p.Language, language)
+	}
+	if source, err = Inline(p); err != nil {
+		return "", nil, err
+	}
+	options, err = Options(p.Settings, d)
+	return source, options, err
 }

@@ -24,9 +24,11 @@ type spelling struct {
 
 var (
 	// attributes are followed by parentheses that hold no parameters.
-	attributes = []string{"__attribute__", "__launch_bounds__", "__cluster_dims__", "__maxnreg__", "noexcept", "throw", "requires"}
-	qualifiers = []string{"const", "volatile", "struct", "typename", "*", "&", "__restrict__", "__restrict", "__grid_constant__"}
-	typeWords  = []string{"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
+	attributes = []string{"__attribute__", "__launch_bounds__", "__cluster_dims__", "__maxnreg__",
+		"noexcept", "throw", "requires"}
+	qualifiers = []string{"const", "volatile", "struct", "typename", "*", "&",
+		"__restrict__", "__restrict", "__grid_constant__"}
+	typeWords = []string{"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
 )
 
 // declarations is what a source seems to have outside functions.
@@ -79,14 +81,18 @@ func (ds *declarations) add(scope string, head []token, body int) {
 			placed:   before.placed || ds.says(head, "__device__") || ds.says(head, "__constant__"),
 		}
 	} else if d, ok := parseHead(head); ok && body > 0 {
-		d.name, d.body, d.kernel = scope+d.name, body, ds.says(head, "__global__")
+		d.name = scope + d.name
+		d.body = body
+		d.kernel = ds.says(head, "__global__")
 		ds.functions = append(ds.functions, d)
 	}
 }
 
 // says reports whether head has the word, or a macro that holds it.
 func (ds *declarations) says(head []token, word string) bool {
-	return slices.ContainsFunc(head, func(t token) bool { return t.text == word || strings.Contains(ds.macros[t.text], word) })
+	return slices.ContainsFunc(head, func(t token) bool {
+		return t.text == word || strings.Contains(ds.macros[t.text], word)
+	})
 }
 
 // parseVariable recognises a run of words, perhaps with [] or = after it.
@@ -98,7 +104,8 @@ func parseVariable(head []token) (name string, constant bool) {
 		case t.kind != wordToken && t.text != "::" && t.text != ":":
 			return "", false
 		}
-		name, constant = t.text, constant || t.text == "const" || t.text == "constexpr"
+		name = t.text
+		constant = constant || t.text == "const" || t.text == "constexpr"
 	}
 	return name, constant
 }
@@ -111,12 +118,14 @@ func codeOf(source string) (code []token, macros map[string]string) {
 	at, hidden := 0, 0 // hidden counts the conditions that are open since an #if 0.
 	for _, d := range append(directives, directive{start: len(source), end: len(source)}) {
 		for t := range tokens(source[at:d.start]) {
-			if t.at += at; !t.blank() && hidden == 0 {
+			t.at += at
+			if !t.blank() && hidden == 0 {
 				code = append(code, t)
 			}
 		}
 		at = d.end
-		switch macro, text := leadingWord(d.arg); {
+		macro, text := leadingWord(d.arg)
+		switch {
 		case d.opens() && (hidden > 0 || d.arg == "0"):
 			hidden++
 		case hidden > 0 && d.name == "endif" || hidden == 1 && d.branches():
@@ -134,7 +143,7 @@ func scopeName(head []token) (string, bool) {
 	if n := len(head); n >= 2 && head[n-2].text == "extern" && head[n-1].kind == literalToken {
 		return "", true
 	}
-	if indexOf(head, "(") < 0 && indexOf(head, "=") < 0 && (indexOf(head, "struct") >= 0 || indexOf(head, "class") >= 0) {
+	if indexOf(head, "struct", "class") >= 0 && indexOf(head, "(", "=") < 0 {
 		if bases := indexOf(head, ":"); bases > 0 {
 			head = head[:bases]
 		}
@@ -187,7 +196,8 @@ func parseParams(list []token) []spelling {
 			depth--
 		case ",":
 			if depth == 0 {
-				params, start = append(params, parseParam(list[start:i])), i+1
+				params = append(params, parseParam(list[start:i]))
+				start = i + 1
 			}
 		}
 	}
@@ -201,19 +211,20 @@ func parseParam(param []token) spelling {
 			stars++
 		}
 	}
-	for _, end := range []string{"=", "["} {
-		if i := indexOf(param, end); i >= 0 {
-			param = param[:i]
-		}
+	if i := indexOf(param, "=", "["); i >= 0 {
+		param = param[:i]
 	}
 	param = slices.DeleteFunc(slices.Clone(param), func(t token) bool { return slices.Contains(qualifiers, t.text) })
 	n := len(param)
+	// The name stands in parentheses in float (*rows)[4].
+	nameInParentheses := n >= 4 && param[n-3].text == "(" && indexOf(param, ")") == n-1
+	endsInName := n >= 2 && isIdentifier(param[n-1].text) && !slices.Contains(typeWords, param[n-1].text)
 	switch {
-	case n >= 4 && param[n-3].text == "(" && param[n-1].text == ")" && indexOf(param, ")") == n-1: // float (*rows)[4]
+	case nameInParentheses:
 		return spelling{name: param[n-2].text}
 	case indexOf(param, "(") >= 0:
 		return spelling{}
-	case n >= 2 && isIdentifier(param[n-1].text) && param[n-2].text != "::" && !slices.Contains(typeWords, param[n-1].text):
+	case endsInName && param[n-2].text != "::":
 		return spelling{param[n-1].text, spell(param[:n-1]), stars}
 	default:
 		return spelling{"", spell(param), stars}
@@ -232,7 +243,8 @@ func closing(code []token, open int) int {
 		case code[open].text:
 			depth++
 		case closer:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}
@@ -240,8 +252,9 @@ func closing(code []token, open int) int {
 	return len(code)
 }
 
-func indexOf(code []token, text string) int {
-	return slices.IndexFunc(code, func(t token) bool { return t.text == text })
+// indexOf returns the index of the first token that has one of the texts, or -1.
+func indexOf(code []token, texts ...string) int {
+	return slices.IndexFunc(code, func(t token) bool { return slices.Contains(texts, t.text) })
 }
 
 // spell joins tokens, with spaces only between words and after commas.

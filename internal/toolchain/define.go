@@ -14,7 +14,8 @@ import (
 // Literal returns a bool, a number or source text as text that has the same
 // value and type in C, CUDA and OpenCL. Integers and bools also work in #if.
 func Literal(value any) (string, error) {
-	switch v := reflect.ValueOf(value); {
+	v := reflect.ValueOf(value)
+	switch {
 	case v.Kind() == reflect.String:
 		return v.String(), nil
 	case v.Kind() == reflect.Bool && v.Bool():

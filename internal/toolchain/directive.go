@@ -19,7 +19,8 @@ type outline struct {
 
 func outlineOf(source string) outline {
 	o := outline{enclosed: true}
-	start, lineIsBlank, codeAtEnd := -1, true, false
+	start := -1 // of the directive that is being read, if one is
+	lineIsBlank, codeAtEnd := true, false
 	finish := func(end int) {
 		if start >= 0 {
 			name, arg := leadingWord(withoutComments(source[start+1 : end]))
@@ -58,7 +59,8 @@ func (o outline) guard() string {
 	test, define := o.directives[0], o.directives[1]
 	macro, _ := leadingWord(define.arg)
 	condition := strings.NewReplacer(" ", "", "\t", "", "(", "", ")", "").Replace(test.name + test.arg)
-	if define.name != "define" || condition != "ifndef"+macro && condition != "if!defined"+macro {
+	testsMacro := condition == "ifndef"+macro || condition == "if!defined"+macro
+	if define.name != "define" || !testsMacro {
 		return ""
 	}
 	depth := 0
@@ -69,7 +71,8 @@ func (o outline) guard() string {
 		case d.name == "endif":
 			depth--
 		}
-		if depth == 1 && d.branches() || depth == 0 && i < len(o.directives)-1 {
+		hasElse, endsEarly := depth == 1 && d.branches(), depth == 0 && i < len(o.directives)-1
+		if hasElse || endsEarly {
 			return ""
 		}
 	}

@@ -70,7 +70,8 @@ func codeInts[T ~uint8 | ~int32 | ~int64 | ~int](c *coder, values ...*T) {
 }
 
 func codeList[T any](c *coder, list *[]T, element func(*T)) {
-	if n := c.length(len(*list)); c.reading && n > 0 {
+	n := c.length(len(*list))
+	if c.reading && n > 0 {
 		*list = make([]T, n)
 	}
 	for i := range *list {
@@ -80,15 +81,18 @@ func codeList[T any](c *coder, list *[]T, element func(*T)) {
 
 // length codes the number of some things that each take at least a byte.
 func (c *coder) length(n int) int {
-	if codeInts(c, &n); c.reading && (n < 0 || n > len(c.data)) {
-		c.failed, c.data, n = true, nil, 0
+	codeInts(c, &n)
+	if c.reading && (n < 0 || n > len(c.data)) {
+		c.failed, c.data = true, nil
+		return 0
 	}
 	return n
 }
 
 func (c *coder) strings(values ...*string) {
 	for _, s := range values {
-		if n := c.length(len(*s)); c.reading {
+		n := c.length(len(*s))
+		if c.reading {
 			*s, c.data = string(c.data[:n]), c.data[n:]
 		} else {
 			c.data = append(c.data, *s...)
@@ -101,7 +105,8 @@ func (c *coder) bool(b *bool) {
 	if *b {
 		n = 1
 	}
-	if codeInts(c, &n); c.reading {
+	codeInts(c, &n)
+	if c.reading {
 		*b = n != 0
 	}
 }

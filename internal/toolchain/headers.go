@@ -58,8 +58,10 @@ func standardHeaders() map[string]string {
 // are built in.
 var nvrtcHeaders = sync.OnceValue(func() map[string]string {
 	headers := standardHeaders()
-	headers[implicitHeader], headers["initializer_list"], headers["new"] = embedded("implicit.h"), "\n", "\n"
-	for name := range strings.FieldsSeq("array atomic bit complex concepts functional limits optional ratio span tuple type_traits utility") {
+	headers[implicitHeader] = embedded("implicit.h")
+	headers["initializer_list"], headers["new"] = "\n", "\n"
+	const inLibcu = "array atomic bit complex concepts functional limits optional ratio span tuple type_traits utility"
+	for name := range strings.FieldsSeq(inLibcu) {
 		headers[name] = fmt.Sprintf("#include <cuda/std/%s>\nnamespace std { using namespace ::cuda::std; }\n", name)
 	}
 	return headers
@@ -75,7 +77,8 @@ var hipHeaders = sync.OnceValue(func() map[string]string {
 // needsImplicit reports whether the errors are about a name that nvcc would have
 // declared.
 func needsImplicit(diagnostics []op.Diagnostic) bool {
-	implicit := regexp.MustCompile(`identifier "(INFINITY|NAN|HUGE_VALF?|M_\w+|CHAR_BIT|[A-Z]+_(MIN|MAX)|offsetof|uint|ushort|ulong)" is undefined|namespace "std" has no member`)
+	implicit := regexp.MustCompile(`identifier "(INFINITY|NAN|HUGE_VALF?|M_\w+|CHAR_BIT|[A-Z]+_(MIN|MAX)|` +
+		`offsetof|uint|ushort|ulong)" is undefined|namespace "std" has no member`)
 	return slices.ContainsFunc(diagnostics, func(d op.Diagnostic) bool { return implicit.MatchString(d.Message) })
 }
 
@@ -87,12 +90,15 @@ func adviseOnHeaders(diagnostics []op.Diagnostic) {
 		if match == nil {
 			continue
 		}
+		const where = " beside NVRTC, or set CUDA_PATH to a whole toolkit"
 		advice := "a program's own headers are read by LoadProgram, from beside the includer or from the root"
-		switch name := match[1]; {
-		case hasAnyPrefix(name, "cuda/", "cub/", "thrust/", "nv/"):
-			advice = "it is part of CCCL: install conda's cuda-cccl or pip's nvidia-cuda-cccl beside NVRTC, or set CUDA_PATH to a whole toolkit"
-		case hasAnyPrefix(name, "cuda", "cuComplex", "cooperative_groups", "crt/", "device_", "mma.h", "math_constants", "vector_"):
-			advice = "it is part of the CUDA toolkit: install conda's cuda-cudart-dev and cuda-crt or pip's nvidia-cuda-runtime beside NVRTC, or set CUDA_PATH to a whole toolkit"
+		switch {
+		case hasAnyPrefix(match[1], "cuda/", "cub/", "thrust/", "nv/"):
+			advice = "it is part of CCCL: install conda's cuda-cccl or pip's nvidia-cuda-cccl" + where
+		case hasAnyPrefix(match[1], "cuda", "cuComplex", "cooperative_groups", "crt/", "device_", "mma.h",
+			"math_constants", "vector_"):
+			advice = "it is part of the CUDA toolkit: install conda's cuda-cudart-dev and cuda-crt " +
+				"or pip's nvidia-cuda-runtime" + where
 		}
 		diagnostics[i].Message = match[0] + "; " + advice
 	}

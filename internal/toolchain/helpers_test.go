@@ -60,8 +60,16 @@ func needCC(t testing.TB) Compiler {
 	return c
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("compiles too much for -short")
+	}
+}
+
 func needHIP(t *testing.T) Compiler {
 	t.Helper()
+	skipIfShort(t)
 	c, err := HIPRTC("gfx942")
 	testenv.Need(t, "hiprtc", err)
 	return c

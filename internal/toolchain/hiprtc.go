@@ -21,8 +21,10 @@ var hipSearch = search{
 }
 
 type hiprtc struct {
-	id   Identity
-	load func() (*hipLibraries, error)
+	id Identity
+	// comgr is the library of the compiler behind hiprtc.
+	comgr string
+	load  func() (*rtc, error)
 }
 
 // HIPRTC returns the compiler from HIP to a code object for a target such as
@@ -57,7 +59,8 @@ var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
 					Detail: ownHeaders(),
 					files:  installed(library, comgr),
 				},
-				load: sync.OnceValues(func() (*hipLibraries, error) { return loadHIP(comgr, library) }),
+				comgr: comgr,
+				load:  sync.OnceValues(func() (*rtc, error) { return loadRTC("hiprtc", comgr, library) }),
 			}, nil
 		}
 	}
@@ -68,7 +71,7 @@ var findHIPRTC = sync.OnceValues(func() (hiprtc, error) {
 func (c *hiprtc) Identity() Identity { return c.id }
 
 func (c *hiprtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
-	source, given, err := prepare(p, op.HIP, DialectHIP)
+	source, given, err := Prepare(p, op.HIP, DialectHIP)
 	if err != nil {
 		return nil, err
 	}
@@ -76,42 +79,30 @@ func (c *hiprtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !lib.knows(c.id.Target) {
-		return nil, fmt.Errorf("%w: %s does not know the target %s", op.ErrUnsupported, c.id.Name, c.id.Target)
-	}
-	options := append([]string{"--offload-arch=" + c.id.Target}, given...)
-	return buildProbed(lib.rtc, job{name: "kernflow.hip", source: source, headers: hipHeaders(), options: options}, kernels)
-}
-
-// hipLibraries binds hiprtc, and comgr, which is the compiler behind it.
-type hipLibraries struct {
-	*rtc
-	isaMetadata, destroyMetadata dl.Func
-}
-
-func loadHIP(comgr, library string) (*hipLibraries, error) {
-	r, err := loadRTC("hiprtc", "Code", comgr, library)
-	if err != nil {
+	if err := c.checkTarget(); err != nil {
 		return nil, err
 	}
-	h := &hipLibraries{rtc: r}
-	lib, err := dl.Open(comgr)
-	if err == nil {
-		err = lib.Bind(map[string]*dl.Func{"amd_comgr_get_isa_metadata": &h.isaMetadata, "amd_comgr_destroy_metadata": &h.destroyMetadata})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", op.ErrUnsupported, err)
-	}
-	return h, nil
+	options := append([]string{"--offload-arch=" + c.id.Target}, given...)
+	in := compilation{name: "kernflow.hip", source: source, headers: hipHeaders(), options: options}
+	return buildProbed(lib, in, kernels)
 }
 
-// knows is asked first because hiprtc aborts the process on an unknown target.
-func (h *hipLibraries) knows(target string) bool {
-	var node uintptr
-	isa := dl.CString("amdgcn-amd-amdhsa--" + target)
-	if int32(h.isaMetadata.Call(uintptr(unsafe.Pointer(isa)), uintptr(unsafe.Pointer(&node)))) != 0 {
-		return false
+// checkTarget asks comgr, which is loaded already, because hiprtc aborts the process
+// on an unknown target.
+func (c *hiprtc) checkTarget() error {
+	var get, destroy dl.Func
+	lib, err := dl.Open(c.comgr)
+	if err == nil {
+		err = lib.Bind(map[string]*dl.Func{"amd_comgr_get_isa_metadata": &get, "amd_comgr_destroy_metadata": &destroy})
 	}
-	h.destroyMetadata.Call(node)
-	return true
+	if err != nil {
+		return fmt.Errorf("%w: %w", op.ErrUnsupported, err)
+	}
+	var metadata uintptr
+	isa := dl.CString("amdgcn-amd-amdhsa--" + c.id.Target)
+	if int32(get.Call(uintptr(unsafe.Pointer(isa)), uintptr(unsafe.Pointer(&metadata)))) != 0 {
+		return fmt.Errorf("%w: %s does not know the target %s", op.ErrUnsupported, c.id.Name, c.id.Target)
+	}
+	destroy.Call(metadata)
+	return nil
 }

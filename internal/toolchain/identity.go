@@ -41,7 +41,8 @@ func installed(paths ...string) (files []installedFile) {
 	for _, path := range paths {
 		f := installedFile{realPath(path), "no " + path}
 		if info, err := os.Stat(path); err == nil {
-			f.stamp = fmt.Sprintf("%s, %d bytes, %s", f.path, info.Size(), info.ModTime().UTC().Format(time.RFC3339Nano))
+			modified := info.ModTime().UTC().Format(time.RFC3339Nano)
+			f.stamp = fmt.Sprintf("%s, %d bytes, %s", f.path, info.Size(), modified)
 		}
 		files = append(files, f)
 	}

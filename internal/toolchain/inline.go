@@ -18,7 +18,7 @@ func Inline(p *op.Program) (string, error) {
 	in := inliner{tree: t, language: p.Language, guards: map[*file]guard{}, included: map[*file]bool{}}
 	for _, s := range p.Settings {
 		if s.Kind == op.DefineSetting {
-			in.place(1, "define "+s.Name)
+			in.out.WriteString(fileMark("define " + s.Name))
 			fmt.Fprintf(&in.out, "#define %s %s\n", s.Name, t.defines[s.Name])
 		}
 	}
@@ -61,7 +61,10 @@ func (in *inliner) guardOf(f *file) guard {
 		macro := f.guard()
 		_, defined := in.defines[macro]
 		g.own = macro != ""
-		g.sure = g.own && !defined && len(in.macros[macro]) == 1 || !g.own && g.macro != ""
+		g.sure = g.macro != ""
+		if g.own {
+			g.sure = !defined && len(in.macros[macro]) == 1
+		}
 		in.guards[f] = g
 	}
 	return g
@@ -69,8 +72,10 @@ func (in *inliner) guardOf(f *file) guard {
 
 func (in *inliner) include(f *file) error {
 	g := in.guardOf(f)
-	switch isOpen := slices.Contains(in.open, f); {
-	case in.included[f] || isOpen && (g.own || g.macro != ""):
+	isOpen := slices.Contains(in.open, f)
+	guarded := g.own || g.macro != ""
+	switch {
+	case in.included[f] || isOpen && guarded:
 		return nil
 	case isOpen && slices.Contains(in.open[slices.Index(in.open, f)+1:], f):
 		// The second reading may be cut short by a guard that is not recognised.
@@ -82,7 +87,8 @@ func (in *inliner) include(f *file) error {
 		return errTooLarge
 	}
 	if g.sure {
-		in.included[f], in.order = true, append(in.order, f)
+		in.included[f] = true
+		in.order = append(in.order, f)
 	}
 	if g.macro != "" {
 		fmt.Fprintf(&in.out, "#ifndef %s\n#define %[1]s\n", g.macro)
@@ -103,7 +109,7 @@ func (in *inliner) include(f *file) error {
 // copy writes the text of f, with its directives rewritten.
 func (in *inliner) copy(f *file, g guard) error {
 	name, line, at := f.name, 1, 0
-	in.place(line, name)
+	in.out.WriteString(fileMark(name))
 	var branches []int // len(in.order) at each open #if
 	shifted := false
 	for i, d := range f.directives {
@@ -118,7 +124,7 @@ func (in *inliner) copy(f *file, g guard) error {
 		shifted = shifted || changed
 		ends := d.branches() || d.name == "endif"
 		switch {
-		case g.own && (i == 0 || i == len(f.directives)-1):
+		case g.own && (i == 0 || i == len(f.directives)-1): // The guard is no real condition.
 		case d.opens():
 			branches = append(branches, len(in.order))
 		case ends && len(branches) > 0:
@@ -168,6 +174,7 @@ func (in *inliner) rewrite(f *file, d directive) error {
 	return nil
 }
 
+// forget takes all but the first keep files out of included, once the branch that read them ends.
 func (in *inliner) forget(keep int) {
 	for _, f := range in.order[keep:] {
 		delete(in.included, f)
@@ -175,9 +182,8 @@ func (in *inliner) forget(keep int) {
 	in.order = in.order[:keep]
 }
 
-func (in *inliner) place(line int, name string) {
-	fmt.Fprintf(&in.out, "#line %d %s\n", line, quote(name))
-}
+// fileMark tells the compiler that the named file starts at the next line.
+func fileMark(name string) string { return "#line 1 " + quote(name) + "\n" }
 
 // placeAfter returns the place that the user's own #line gives itself.
 func placeAfter(d directive, name string, line int) (string, int) {

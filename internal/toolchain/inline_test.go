@@ -66,7 +66,11 @@ func TestInlineAgreesWithThePreprocessor(t *testing.T) {
 		}
 		return strings.Fields(string(out))
 	}
-	for seed := range uint64(40) {
+	seeds := uint64(40)
+	if testing.Short() {
+		seeds = 5
+	}
+	for seed := range seeds {
 		tree, dir := randomTree(rand.New(rand.NewPCG(seed, 0))), t.TempDir()
 		if err := os.CopyFS(dir, tree.fs()); err != nil {
 			t.Fatal(err)
@@ -166,6 +170,7 @@ func chain(n, copies int, first string) files {
 }
 
 func TestLimits(t *testing.T) {
+	skipIfShort(t)
 	if text := must(Inline(chain(MaxIncludeDepth, 2, "#pragma once\n").load("0.cu"))); len(text) > 1<<18 {
 		t.Errorf("guarded headers grew to %d bytes", len(text))
 	}

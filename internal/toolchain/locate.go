@@ -52,23 +52,21 @@ func (s search) usual() []string {
 	if home, err := os.UserHomeDir(); err == nil {
 		roots = append(roots, filepath.Join(home, ".local"))
 	}
-	var folders []string
-	for _, root := range append(roots, "/usr/local", "/usr") {
-		folders = append(folders, libraryFolders(root)...)
-	}
-	return folders
+	return libraryFolders(append(roots, "/usr/local", "/usr")...)
 }
 
 // libraryFolders knows the layouts of toolkits, conda and pip, on Linux and
 // Windows.
-func libraryFolders(root string) []string {
-	var folders []string
-	for _, folder := range []string{"lib64", "lib", "bin/x64", "bin", "Library/bin"} {
-		folders = append(folders, filepath.Join(root, folder))
-	}
-	for _, pattern := range []string{"targets/*/lib", "lib/python3*/*-packages/nvidia/cu*/lib", "Lib/site-packages/nvidia/cu*/bin"} {
-		matches, _ := filepath.Glob(filepath.Join(root, pattern))
-		folders = append(folders, matches...)
+func libraryFolders(roots ...string) (folders []string) {
+	patterns := []string{"targets/*/lib", "lib/python3*/*-packages/nvidia/cu*/lib", "Lib/site-packages/nvidia/cu*/bin"}
+	for _, root := range roots {
+		for _, folder := range []string{"lib64", "lib", "bin/x64", "bin", "Library/bin"} {
+			folders = append(folders, filepath.Join(root, folder))
+		}
+		for _, pattern := range patterns {
+			matches, _ := filepath.Glob(filepath.Join(root, pattern))
+			folders = append(folders, matches...)
+		}
 	}
 	return folders
 }

@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -32,9 +31,10 @@ func ParseLog(log string) []op.Diagnostic {
 	var diagnostics []op.Diagnostic
 	for line := range strings.Lines(log) {
 		// Quoted source is indented, and may hold anything.
-		if line = strings.TrimRight(line, "\r\n\x00"); line == "" || line[0] == ' ' || line[0] == '\t' {
+		if hasAnyPrefix(line, " ", "\t") {
 			continue
 		}
+		line = strings.TrimRight(line, "\r\n\x00")
 		for _, format := range logFormats() {
 			if match := format.FindStringSubmatch(line); match != nil {
 				diagnostics = append(diagnostics, diagnosticOf(format, match))
@@ -53,8 +53,8 @@ func diagnosticOf(format *regexp.Regexp, match []string) op.Diagnostic {
 		return ""
 	}
 	d := op.Diagnostic{File: field("file"), Severity: "error", Message: field("message")}
-	d.Line, _ = strconv.Atoi(cmp.Or(field("line"), "0"))
-	d.Column, _ = strconv.Atoi(cmp.Or(field("column"), "0"))
+	d.Line, _ = strconv.Atoi(field("line")) // An absent number gives 0.
+	d.Column, _ = strconv.Atoi(field("column"))
 	if strings.EqualFold(field("severity"), "warning") {
 		d.Severity = "warning"
 	}

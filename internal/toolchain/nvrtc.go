@@ -43,7 +43,8 @@ func NVRTCForDriver(target string, major int) (Compiler, error) {
 	t, err := find()
 	if err != nil && arch < oldestInCUDA13 {
 		return nil, fmt.Errorf("%w (CUDA 13 does not compile for %s)", err, target)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &nvrtc{t, target, arch}, nil
@@ -53,7 +54,8 @@ func parseArch(target string) (int32, error) {
 	digits, ok := strings.CutPrefix(strings.TrimRight(target, "af"), "sm_")
 	arch, err := strconv.ParseUint(digits, 10, 16)
 	if !ok || err != nil || arch < oldestInCUDA12 {
-		return 0, fmt.Errorf("%w: %q is no CUDA target; want sm_%d or later, such as sm_90", op.ErrUnsupported, target, oldestInCUDA12)
+		return 0, fmt.Errorf("%w: %q is no CUDA target; want sm_%d or later, such as sm_90",
+			op.ErrUnsupported, target, oldestInCUDA12)
 	}
 	return int32(arch), nil
 }
@@ -65,7 +67,7 @@ func (c *nvrtc) Identity() Identity {
 }
 
 func (c *nvrtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
-	source, given, err := prepare(p, op.CUDA, joinedNVRTC)
+	source, given, err := Prepare(p, op.CUDA, joinedNVRTC)
 	if err != nil {
 		return nil, err
 	}
@@ -77,16 +79,17 @@ func (c *nvrtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := job{name: nowhere + path.Base(p.Name), source: source, headers: nvrtcHeaders(), options: c.options(arch, given)}
+	options := c.options(arch, given)
+	in := compilation{name: nowhere + path.Base(p.Name), source: source, headers: nvrtcHeaders(), options: options}
 	if c.arch >= 90 {
-		j.reservedShared = 1024
+		in.reservedShared = 1024
 	}
 	var b *Binary
 	if p.Generated {
-		b, err = buildGenerated(lib, j)
+		b, err = buildGenerated(lib, in)
 	} else {
 		early := arch == c.target && slices.Contains(earlyArchs, c.arch) && !hasSetting(p, op.DebugSetting)
-		b, err = buildLikeNVCC(lib, j, kernels, early)
+		b, err = buildLikeNVCC(lib, in, kernels, early)
 	}
 	if failure, ok := errors.AsType[*op.CompileError](err); ok {
 		adviseOnHeaders(failure.Diagnostics)
@@ -94,12 +97,12 @@ func (c *nvrtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.Warnings = slices.DeleteFunc(b.Warnings, func(d op.Diagnostic) bool { return hasAnyPrefix(d.File, c.includes...) })
+	inToolkit := func(d op.Diagnostic) bool { return hasAnyPrefix(d.File, c.includes...) }
+	b.Warnings = slices.DeleteFunc(b.Warnings, inToolkit)
 	if arch != c.target {
-		b.Warnings = append(b.Warnings, op.Diagnostic{
-			Severity: "warning",
-			Message:  fmt.Sprintf("NVRTC %s does not know %s, so this is PTX for %s, which the driver compiles", c.version, c.target, arch),
-		})
+		message := fmt.Sprintf("NVRTC %s does not know %s, so this is PTX for %s, which the driver compiles",
+			c.version, c.target, arch)
+		b.Warnings = append(b.Warnings, op.Diagnostic{Severity: "warning", Message: message})
 	}
 	return b, nil
 }
@@ -107,12 +110,12 @@ func (c *nvrtc) Compile(p *op.Program, kernels []string) (*Binary, error) {
 // buildLikeNVCC makes up for what NVRTC lacks, but only when the errors call for
 // it, so that source which compiles as it is always does: the names of implicit.h
 // clash with source that declares them itself.
-func buildLikeNVCC(lib *rtc, j job, kernels []string, early bool) (*Binary, error) {
+func buildLikeNVCC(lib *rtc, in compilation, kernels []string, early bool) (*Binary, error) {
 	prefix := ""
 	for {
-		attempt := j
+		attempt := in
 		if early {
-			attempt.source, attempt.waits = withWaits(j.source)
+			attempt.source, attempt.waits = withWaits(in.source)
 		}
 		attempt.source = prefix + attempt.source
 		b, err := buildProbed(lib, attempt, kernels)
@@ -122,8 +125,8 @@ func buildLikeNVCC(lib *rtc, j job, kernels []string, early bool) (*Binary, erro
 			return b, err
 		case prefix == "" && needsImplicit(failure.Diagnostics):
 			prefix = "#include <" + implicitHeader + ">\n"
-		case !hasOption(j.options, "default-device") && strings.Contains(failure.Log, "-default-device"):
-			j.options = append(j.options, "-default-device")
+		case !hasOption(in.options, "default-device") && strings.Contains(failure.Log, "-default-device"):
+			in.options = append(in.options, "-default-device")
 		case attempt.waits:
 			early = false
 		default:
@@ -143,7 +146,8 @@ func (c *nvrtc) architecture(supported []int32) (string, error) {
 	case found:
 		return c.target, nil
 	case i == 0:
-		return "", fmt.Errorf("%w: NVRTC %s does not compile for a GPU as old as %s", op.ErrUnsupported, c.version, c.target)
+		return "", fmt.Errorf("%w: NVRTC %s does not compile for a GPU as old as %s",
+			op.ErrUnsupported, c.version, c.target)
 	default:
 		return fmt.Sprintf("compute_%d", supported[i-1]), nil
 	}
@@ -164,7 +168,8 @@ func (c *nvrtc) options(arch string, given []string) []string {
 
 // joinedNVRTC renders -name=value, the one form that all of NVRTC's options take.
 func joinedNVRTC(s op.Setting) ([]string, error) {
-	switch name := flagName(s); {
+	name := flagName(s)
+	switch {
 	case hasAnyPrefix(name, "pch", "use-pch", "create-pch"):
 		return nil, errors.New("precompiled headers can serve stale code; remove it")
 	case name == "arch" || name == "gpu-architecture":

@@ -102,6 +102,7 @@ func TestResourcesAgreeWithPTXAS(t *testing.T) {
 }
 
 func TestNamesThatAreNoKernel(t *testing.T) {
+	skipIfShort(t)
 	const source = `__global__ void k() {} template <int N> __global__ void t() { static_assert(N > 0, "positive"); }
 		__device__ void helper() {} __global__ void twice(int) {} __global__ void twice(float) {}`
 	eachNVRTC(t, func(t *testing.T, c *nvrtc) {
@@ -118,6 +119,7 @@ func TestNamesThatAreNoKernel(t *testing.T) {
 }
 
 func TestStandardHeaders(t *testing.T) {
+	skipIfShort(t)
 	const plain = `#include <cstdint>
 		#include <stdint.h>
 		#include <math.h>
@@ -288,6 +290,8 @@ func TestDemangle(t *testing.T) {
 	for symbol, want := range map[string]string{
 		"saxpy": "saxpy", "_Z1kPf": "k", "_ZL1ti": "t", "_ZN1a1b1kEv": "a::b::k", "_ZN1a1tIfEEvPT_": "a::t<>",
 		"_ZN12_GLOBAL__N_11kEv": "k", "_ZZ1kPiE5count": "k::count", "_ZTV1A": "", "_Z99short": "",
+		"_ZN15_INTERNAL_0_k_x5tableE": "table", "_ZZ1tIiEvvE1n": "t::n<>", "_ZZ1k1AIiEE1n_0": "k::n", "_ZGVZ1kvE1n": "",
+		"_ZZNK1B1mEvE1n": "",
 	} {
 		got, template := demangle(symbol)
 		if template {

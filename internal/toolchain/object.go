@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
-	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -59,8 +58,9 @@ func readObject(out output) (*object, error) {
 // addGlobal leaves out what the compiler and its libraries define.
 func (o *object) addGlobal(symbol string, bytes int64, constant bool) {
 	name, template := demangle(symbol)
-	if name == "" || bytes == 0 || !isIdentifier(symbol) ||
-		hasAnyPrefix(name, "__", "$", "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "nvcuda::", "std::") {
+	reserved := hasAnyPrefix(name, "__", "$",
+		"cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", "nvcuda::", "std::")
+	if name == "" || bytes == 0 || reserved || !isIdentifier(symbol) {
 		return
 	}
 	if template {
@@ -80,8 +80,8 @@ const (
 
 func (o *object) readCubin(f *elf.File, symbols []elf.Symbol) {
 	for _, s := range symbols {
-		section := sectionOf(f, s)
-		switch kind := elf.ST_TYPE(s.Info); {
+		section, kind := sectionOf(f, s), elf.ST_TYPE(s.Info)
+		switch {
 		case kind == elf.STT_FUNC && s.Other&stoCUDAEntry != 0:
 			o.kernels[s.Name] = &resources{offsets: map[int]int32{}}
 		case kind != elf.STT_SECTION && hasAnyPrefix(section, ".nv.global", ".nv.constant3"):
@@ -101,32 +101,28 @@ func (o *object) readCubin(f *elf.File, symbols []elf.Symbol) {
 	}
 }
 
+// readAttributes reads a list of records, each with a format, an attribute and two
+// more bytes. In one format these give the size of a value that follows.
 func (o *object) readAttributes(section *elf.Section, symbols []elf.Symbol) {
-	r, le := o.kernels[strings.TrimPrefix(section.Name, ".nv.info.")], binary.LittleEndian
-	for attribute, value := range cubinAttributes(section) {
-		i := int(le.Uint32(value)) - 1 // debug/elf leaves out the first symbol.
-		switch {
-		case attribute == eiattrRegCount && 0 <= i && i < len(symbols) && o.kernels[symbols[i].Name] != nil:
-			o.kernels[symbols[i].Name].registers = int(le.Uint32(value[4:]))
-		case r != nil && (attribute == eiattrKParamInfo || attribute == eiattrKParamInfoV2):
-			r.offsets[int(le.Uint16(value[4:]))] = int32(le.Uint16(value[6:]))
+	le := binary.LittleEndian
+	owner := o.kernels[strings.TrimPrefix(section.Name, ".nv.info.")]
+	data, _ := section.Data()
+	for len(data) >= 4 {
+		size := 0
+		if data[0] == eifmtSVal {
+			size = min(int(le.Uint16(data[2:])), len(data)-4)
 		}
-	}
-}
-
-// cubinAttributes yields the attributes that have eight or more bytes of value.
-func cubinAttributes(section *elf.Section) iter.Seq2[byte, []byte] {
-	return func(yield func(byte, []byte) bool) {
-		data, _ := section.Data()
-		for len(data) >= 4 {
-			n := 0
-			if data[0] == eifmtSVal {
-				n = min(int(binary.LittleEndian.Uint16(data[2:])), len(data)-4)
+		attribute, value := data[1], data[4:4+size]
+		data = data[4+size:]
+		switch {
+		case size < 8:
+		case attribute == eiattrRegCount:
+			i := int(le.Uint32(value)) - 1 // debug/elf leaves out the first symbol.
+			if 0 <= i && i < len(symbols) && o.kernels[symbols[i].Name] != nil {
+				o.kernels[symbols[i].Name].registers = int(le.Uint32(value[4:]))
 			}
-			if n >= 8 && !yield(data[1], data[4:4+n]) {
-				return
-			}
-			data = data[4+n:]
+		case owner != nil && (attribute == eiattrKParamInfo || attribute == eiattrKParamInfoV2):
+			owner.offsets[int(le.Uint16(value[4:]))] = int32(le.Uint16(value[6:]))
 		}
 	}
 }
@@ -140,7 +136,8 @@ func (o *object) readCodeObject(f *elf.File, symbols []elf.Symbol) {
 		if kernel, ok := strings.CutSuffix(s.Name, ".kd"); ok {
 			// The notes are MessagePack, with each kernel's keys in alphabetical order.
 			at := 0
-			if marks := regexp.MustCompile(`(?s)\.symbol.{1,3}` + regexp.QuoteMeta(s.Name)).FindIndex(notes); marks != nil {
+			symbolKey := regexp.MustCompile(`(?s)\.symbol.{1,3}` + regexp.QuoteMeta(s.Name))
+			if marks := symbolKey.FindIndex(notes); marks != nil {
 				at = marks[0]
 			}
 			const shared, registers = ".group_segment_fixed_size", ".vgpr_count"
@@ -184,7 +181,8 @@ func readPTX(ptx string) *object {
 	for _, match := range regexp.MustCompile(`(?m)^(?:\.\w+ )*\.entry ([\w$]+)`).FindAllStringSubmatch(ptx, -1) {
 		o.kernels[match[1]] = &resources{}
 	}
-	variable := regexp.MustCompile(`(?m)^(?:\.visible |\.weak )?\.(global|const) .*?\.[bsuf](\d+) ([\w$]+)(?:\[(\d+)\])?`)
+	variable := regexp.MustCompile(`(?m)^(?:\.visible |\.weak )?\.(global|const) .*?` +
+		`\.[bsuf](\d+) ([\w$]+)(?:\[(\d+)\])?`)
 	for _, match := range variable.FindAllStringSubmatch(ptx, -1) {
 		bits, _ := strconv.ParseInt(match[2], 10, 64)
 		n, _ := strconv.ParseInt(match[4], 10, 64)

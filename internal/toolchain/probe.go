@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,11 +11,11 @@ import (
 )
 
 // probeFile stands, in diagnostics, for the lines that name the kernels: line 1
-// names the first.
-const probeFile = "kernflow-kernels"
+// names the first. probeHeader stands for include/probe.h.
+const probeFile, probeHeader = "kernflow-kernels", "kernflow-probe"
 
-func buildGenerated(lib *rtc, j job) (*Binary, error) {
-	out, err := lib.run(j)
+func buildGenerated(lib *rtc, in compilation) (*Binary, error) {
+	out, err := lib.run(in)
 	if err != nil {
 		return nil, err
 	}
@@ -22,8 +23,8 @@ func buildGenerated(lib *rtc, j job) (*Binary, error) {
 }
 
 // buildProbed compiles C++, and learns the signatures of its kernels.
-func buildProbed(lib *rtc, j job, kernels []string) (*Binary, error) {
-	p := prober{lib: lib, job: j, declarations: declarationsOf(j.source), tried: map[string]bool{}}
+func buildProbed(lib *rtc, in compilation, kernels []string) (*Binary, error) {
+	p := prober{lib: lib, input: in, declarations: declarationsOf(in.source), tried: map[string]bool{}}
 	for _, name := range kernels {
 		if !isKernelName(name) {
 			return nil, p.unknown(name)
@@ -56,8 +57,8 @@ func isKernelName(name string) bool {
 // prober has the compiler describe kernels, which takes their names. It guesses
 // those from the source, and compiles again only if it guessed wrong.
 type prober struct {
-	lib *rtc
-	job job
+	lib   *rtc
+	input compilation
 	declarations
 	// names holds first the required names, then the guesses.
 	names    []string
@@ -67,22 +68,20 @@ type prober struct {
 
 func (p *prober) add(name string) {
 	if !p.tried[name] {
-		p.tried[name], p.names = true, append(p.names, name)
+		p.tried[name] = true
+		p.names = append(p.names, name)
 	}
 }
 
 func (p *prober) build() (*Binary, error) {
 	for {
-		out, err := p.run(p.names)
+		out, o, err := p.run(p.names)
 		if failure, ok := errors.AsType[*op.CompileError](err); ok {
-			if err = p.dropGuesses(failure); err == nil {
+			err = p.dropGuesses(failure)
+			if err == nil {
 				continue
 			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		o, err := readObject(out)
 		if err != nil {
 			return nil, err
 		}
@@ -97,29 +96,37 @@ func (p *prober) build() (*Binary, error) {
 	}
 }
 
-func (p *prober) run(names []string) (output, error) {
-	j := p.job
-	if j.kernels = names; len(names) > 0 {
+// run compiles the source with a probe for each of the names.
+func (p *prober) run(names []string) (output, *object, error) {
+	in := p.input
+	in.kernels = names
+	if len(names) > 0 {
 		var b strings.Builder
-		fmt.Fprintf(&b, "%s#line 1 \"kernflow-probe\"\n%s#line 1 %s\n", j.source, embedded("probe.h"), quote(probeFile))
+		b.WriteString(in.source + fileMark(probeHeader) + embedded("probe.h") + fileMark(probeFile))
 		for i, name := range names {
 			fmt.Fprintf(&b, "__KF_PROBE(%d, %s)\n", i, name)
 		}
-		j.source = b.String()
+		in.source = b.String()
 	}
-	return p.lib.run(j)
+	out, err := p.lib.run(in)
+	if err != nil {
+		return output{}, nil, err
+	}
+	o, err := readObject(out)
+	return out, o, err
 }
 
 // isOurs reports whether d is about text that kernflow added, or the compiler
 // on its behalf.
 func isOurs(d op.Diagnostic) bool {
-	return d.File == "__nv_name_map" || hasAnyPrefix(d.File, probeFile, "kernflow-probe")
+	return d.File == "__nv_name_map" || hasAnyPrefix(d.File, probeFile, probeHeader)
 }
 
 // dropGuesses drops the guesses that may have caused a failure. If there are none,
 // it returns what the user should see.
 func (p *prober) dropGuesses(failure *op.CompileError) error {
-	blamed, ours, theirs := map[int]bool{}, false, false
+	blamed := map[int]bool{}     // by a name's index
+	ours, theirs := false, false // whether there are errors in kernflow's text, and in the user's
 	for _, d := range failure.Diagnostics {
 		if d.Severity == "error" {
 			ours, theirs = ours || isOurs(d), theirs || !isOurs(d)
@@ -131,7 +138,7 @@ func (p *prober) dropGuesses(failure *op.CompileError) error {
 		return failure
 	case theirs && len(p.names) > 0:
 		// The log is clearer without what followed from the user's error.
-		if _, err := p.run(nil); err != nil {
+		if _, _, err := p.run(nil); err != nil {
 			return err
 		}
 		if len(p.names) == p.required {
@@ -143,7 +150,8 @@ func (p *prober) dropGuesses(failure *op.CompileError) error {
 	for i, name := range p.names {
 		if i < p.required && blamed[i] && !theirs {
 			return p.unknown(name)
-		} else if i >= p.required && !blamed[i] {
+		}
+		if i >= p.required && !blamed[i] {
 			kept = append(kept, name)
 		}
 	}
@@ -162,11 +170,7 @@ func (p *prober) dropGuesses(failure *op.CompileError) error {
 
 // unknown returns the error for a name that is no kernel's.
 func (p *prober) unknown(name string) error {
-	out, err := p.run(nil)
-	if err != nil {
-		return err
-	}
-	o, err := readObject(out)
+	_, o, err := p.run(nil)
 	if err != nil {
 		return err
 	}
@@ -179,14 +183,9 @@ func (p *prober) unknown(name string) error {
 			names = append(names, d.name+"<...>")
 		}
 	}
-	return unknownKernel(name, append(names, overloaded...))
-}
-
-func unknownKernel(name string, kernels []string) *op.CompileError {
-	list := "no kernels"
-	if len(kernels) > 0 {
-		list = strings.Join(slices.Compact(slices.Sorted(slices.Values(kernels))), ", ")
-	}
+	names = append(names, overloaded...)
+	slices.Sort(names)
+	list := cmp.Or(strings.Join(slices.Compact(names), ", "), "no kernels")
 	return nameError(fmt.Sprintf("there is no kernel %q; the program has %s", name, list))
 }
 

@@ -37,7 +37,8 @@ func describeProcessor(cpuinfo io.Reader, features string) string {
 	model := ""
 	for lines := bufio.NewScanner(cpuinfo); lines.Scan() && lines.Text() != ""; {
 		key, value, _ := strings.Cut(lines.Text(), ":")
-		if key = strings.TrimSpace(key); slices.Contains(lasting, key) {
+		key = strings.TrimSpace(key)
+		if slices.Contains(lasting, key) {
 			features += value
 		}
 		if key == "model name" {

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"runtime"
@@ -18,52 +19,38 @@ const (
 	rtcCompilation   = 6
 )
 
-// rtc binds NVRTC or hiprtc, whose functions differ only in name.
+// rtc binds NVRTC or hiprtc, whose functions differ only in their prefix.
 type rtc struct {
-	prefix                                            string
-	create, destroy, compile, addName, lowered, cause dl.Func
-	log, code, ptx                                    getter
-	countArchs, archs                                 dl.Func
+	prefix string
+
+	CreateProgram, DestroyProgram, CompileProgram, GetErrorString       dl.Func
+	AddNameExpression, GetLoweredName, GetProgramLogSize, GetProgramLog dl.Func
+	// Only NVRTC has these.
+	GetCUBINSize, GetCUBIN, GetPTXSize, GetPTX dl.Func `optional:"true"`
+	GetNumSupportedArchs, GetSupportedArchs    dl.Func `optional:"true"`
+	// Only hiprtc has these.
+	GetCodeSize, GetCode dl.Func `optional:"true"`
 }
 
-// getter is a pair of functions that return a size and then that many bytes.
-type getter struct{ size, get dl.Func }
-
 // loadRTC loads the libraries in order, and binds the last.
-func loadRTC(prefix, code string, libraries ...string) (*rtc, error) {
+func loadRTC(prefix string, libraries ...string) (*rtc, error) {
 	var lib *dl.Library
 	var err error
 	for _, path := range libraries {
-		if dl.KeepSignals(func() { lib, err = dl.Open(path) }); err != nil {
+		dl.KeepSignals(func() { lib, err = dl.Open(path) })
+		if err != nil {
 			return nil, fmt.Errorf("%w: %s does not load; install it again: %w", op.ErrUnsupported, prefix, err)
 		}
 	}
-	r := &rtc{
-		prefix:     prefix,
-		ptx:        getter{lib.Lookup(prefix + "GetPTXSize"), lib.Lookup(prefix + "GetPTX")},
-		countArchs: lib.Lookup(prefix + "GetNumSupportedArchs"),
-		archs:      lib.Lookup(prefix + "GetSupportedArchs"),
-	}
-	err = lib.Bind(map[string]*dl.Func{
-		prefix + "CreateProgram":       &r.create,
-		prefix + "DestroyProgram":      &r.destroy,
-		prefix + "CompileProgram":      &r.compile,
-		prefix + "AddNameExpression":   &r.addName,
-		prefix + "GetLoweredName":      &r.lowered,
-		prefix + "GetErrorString":      &r.cause,
-		prefix + "GetProgramLogSize":   &r.log.size,
-		prefix + "GetProgramLog":       &r.log.get,
-		prefix + "Get" + code + "Size": &r.code.size,
-		prefix + "Get" + code:          &r.code.get,
-	})
-	if err != nil {
+	r := &rtc{prefix: prefix}
+	if err := lib.BindFields(prefix, r); err != nil {
 		return nil, fmt.Errorf("%w: %s is too old: %w", op.ErrUnsupported, prefix, err)
 	}
 	return r, nil
 }
 
-// job is the input of one run of a compiler.
-type job struct {
+// compilation is the input of one run of a compiler.
+type compilation struct {
 	name, source string
 	headers      map[string]string
 	options      []string
@@ -74,7 +61,7 @@ type job struct {
 	reservedShared int
 }
 
-// output is what one run made. symbols has one entry for each kernel of the job.
+// output is what one run made. symbols has one entry for each kernel that was asked for.
 type output struct {
 	code     []byte
 	ptx, log string
@@ -82,35 +69,36 @@ type output struct {
 }
 
 // run returns an *op.CompileError for bad source or a bad option.
-func (r *rtc) run(j job) (out output, err error) {
-	dl.KeepSignals(func() { out, err = r.runUnguarded(j) })
+func (r *rtc) run(in compilation) (out output, err error) {
+	dl.KeepSignals(func() { out, err = r.runUnguarded(in) })
 	return out, err
 }
 
-func (r *rtc) runUnguarded(j job) (output, error) {
-	names := slices.Sorted(maps.Keys(j.headers))
+func (r *rtc) runUnguarded(in compilation) (output, error) {
+	names := slices.Sorted(maps.Keys(in.headers))
 	texts := make([]string, len(names))
 	for i, name := range names {
-		texts[i] = j.headers[name]
+		texts[i] = in.headers[name]
 	}
 	var program uintptr
-	if err := r.check(r.create.Call(uintptr(unsafe.Pointer(&program)),
-		uintptr(unsafe.Pointer(dl.CString(j.source))), uintptr(unsafe.Pointer(dl.CString(j.name))),
-		uintptr(len(names)), uintptr(unsafe.Pointer(dl.CStrings(texts))), uintptr(unsafe.Pointer(dl.CStrings(names))),
-	)); err != nil {
+	result := r.CreateProgram.Call(uintptr(unsafe.Pointer(&program)),
+		uintptr(unsafe.Pointer(dl.CString(in.source))), uintptr(unsafe.Pointer(dl.CString(in.name))),
+		uintptr(len(names)), uintptr(unsafe.Pointer(dl.CStrings(texts))), uintptr(unsafe.Pointer(dl.CStrings(names))))
+	if err := r.check(result); err != nil {
 		return output{}, err
 	}
-	defer func() { r.destroy.Call(uintptr(unsafe.Pointer(&program))) }()
-	expressions := make([]*byte, len(j.kernels))
+	defer func() { r.DestroyProgram.Call(uintptr(unsafe.Pointer(&program))) }()
+	expressions := make([]*byte, len(in.kernels))
 	defer runtime.KeepAlive(expressions)
-	for i, kernel := range j.kernels {
+	for i, kernel := range in.kernels {
 		expressions[i] = dl.CString("&" + kernel)
-		if err := r.check(r.addName.Call(program, uintptr(unsafe.Pointer(expressions[i])))); err != nil {
+		if err := r.check(r.AddNameExpression.Call(program, uintptr(unsafe.Pointer(expressions[i])))); err != nil {
 			return output{}, err
 		}
 	}
-	result := r.compile.Call(program, uintptr(len(j.options)), uintptr(unsafe.Pointer(dl.CStrings(j.options))))
-	out := output{log: strings.ReplaceAll(strings.TrimRight(string(r.log.from(program)), "\x00"), nowhere, "")}
+	result = r.CompileProgram.Call(program, uintptr(len(in.options)), uintptr(unsafe.Pointer(dl.CStrings(in.options))))
+	log := string(fetch(program, r.GetProgramLogSize, r.GetProgramLog))
+	out := output{log: strings.ReplaceAll(strings.TrimRight(log, "\x00"), nowhere, "")}
 	if int32(result) == rtcCompilation || int32(result) == rtcInvalidOption {
 		return output{}, compileError(out.log)
 	}
@@ -119,12 +107,14 @@ func (r *rtc) runUnguarded(j job) (output, error) {
 	}
 	for _, expression := range expressions {
 		var symbol uintptr // It stays 0 for what is no kernel.
-		r.lowered.Call(program, uintptr(unsafe.Pointer(expression)), uintptr(unsafe.Pointer(&symbol)))
+		r.GetLoweredName.Call(program, uintptr(unsafe.Pointer(expression)), uintptr(unsafe.Pointer(&symbol)))
 		out.symbols = append(out.symbols, dl.GoString(symbol))
 	}
-	out.code, out.ptx = r.code.from(program), string(r.ptx.from(program))
+	out.code = fetch(program, cmp.Or(r.GetCUBINSize, r.GetCodeSize), cmp.Or(r.GetCUBIN, r.GetCode))
+	out.ptx = string(fetch(program, r.GetPTXSize, r.GetPTX))
 	if out.code == nil && len(out.ptx) <= 1 {
-		return output{}, fmt.Errorf("%w: with these flags %s makes no code that can be loaded", op.ErrUnsupported, r.prefix)
+		return output{}, fmt.Errorf("%w: with these flags %s makes no code that can be loaded",
+			op.ErrUnsupported, r.prefix)
 	}
 	return out, nil
 }
@@ -133,17 +123,18 @@ func (r *rtc) check(result uintptr) error {
 	if int32(result) == 0 {
 		return nil
 	}
-	return fmt.Errorf("kernflow: %s failed: %s", r.prefix, dl.GoString(r.cause.Call(result)))
+	return fmt.Errorf("kernflow: %s failed: %s", r.prefix, dl.GoString(r.GetErrorString.Call(result)))
 }
 
-// from returns nil if the program has no such result.
-func (g getter) from(program uintptr) []byte {
+// fetch asks for the size of a result and then for its bytes. It returns nil if the
+// program has no such result.
+func fetch(program uintptr, getSize, get dl.Func) []byte {
 	var size uintptr
-	if g.size == 0 || int32(g.size.Call(program, uintptr(unsafe.Pointer(&size)))) != 0 || size == 0 {
+	if getSize == 0 || int32(getSize.Call(program, uintptr(unsafe.Pointer(&size)))) != 0 || size == 0 {
 		return nil
 	}
 	data := make([]byte, size+1) // hiprtc does not count a log's last byte.
-	if int32(g.get.Call(program, uintptr(unsafe.Pointer(&data[0])))) != 0 {
+	if int32(get.Call(program, uintptr(unsafe.Pointer(&data[0])))) != 0 {
 		return nil
 	}
 	return data[:size]
@@ -152,10 +143,13 @@ func (g getter) from(program uintptr) []byte {
 // supportedArchs returns, in ascending order, the GPUs that NVRTC knows: 90 is sm_90.
 func (r *rtc) supportedArchs() []int32 {
 	var n int32
-	if r.countArchs == 0 || int32(r.countArchs.Call(uintptr(unsafe.Pointer(&n)))) != 0 || n <= 0 {
+	if r.GetNumSupportedArchs != 0 {
+		r.GetNumSupportedArchs.Call(uintptr(unsafe.Pointer(&n)))
+	}
+	if n <= 0 {
 		return nil
 	}
 	archs := make([]int32, n)
-	r.archs.Call(uintptr(unsafe.Pointer(&archs[0])))
+	r.GetSupportedArchs.Call(uintptr(unsafe.Pointer(&archs[0])))
 	return archs
 }

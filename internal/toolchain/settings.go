@@ -36,13 +36,16 @@ func CheckSettings(settings []op.Setting) ([]op.Setting, error) {
 		if err != nil {
 			return nil, fmt.Errorf("kernflow: %s: %w", settingName(s), err)
 		}
-		slot := slotOf(s)
-		first, taken := seen[slot]
-		switch {
-		case taken && settingValue(first) != settingValue(s):
-			return nil, fmt.Errorf("kernflow: %s is given twice, as %s and as %s", settingName(s), settingValue(first), settingValue(s))
-		case !taken || s.Kind == op.FlagSetting && strings.HasPrefix(flagName(s), "X") && s.Bare:
-			seen[slot], checked = s, append(checked, s)
+		first, taken := seen[settingKey(s)]
+		if taken && settingValue(first) != settingValue(s) {
+			return nil, fmt.Errorf("kernflow: %s is given twice, as %s and as %s",
+				settingName(s), settingValue(first), settingValue(s))
+		}
+		// A bare -Xclang or the like passes on the flag after it, so each one counts.
+		passesOn := s.Kind == op.FlagSetting && s.Bare && strings.HasPrefix(flagName(s), "X")
+		if !taken || passesOn {
+			seen[settingKey(s)] = s
+			checked = append(checked, s)
 		}
 	}
 	slices.SortStableFunc(checked, func(a, b op.Setting) int {
@@ -59,11 +62,11 @@ func CheckSettings(settings []op.Setting) ([]op.Setting, error) {
 func Override(base, changes []op.Setting) ([]op.Setting, error) {
 	changed := make(map[op.Setting]op.Setting, len(changes))
 	for _, s := range changes {
-		changed[slotOf(s)] = s
+		changed[settingKey(s)] = s
 	}
 	merged := slices.Concat(base, changes)
 	for i, s := range base {
-		if change, ok := changed[slotOf(s)]; ok {
+		if change, ok := changed[settingKey(s)]; ok {
 			merged[i] = change
 		}
 	}
@@ -92,8 +95,8 @@ func cleanSetting(s op.Setting) (op.Setting, error) {
 	return s, nil
 }
 
-// slotOf is equal for settings of which a list holds only one.
-func slotOf(s op.Setting) op.Setting {
+// settingKey is equal for settings of which a list holds only one.
+func settingKey(s op.Setting) op.Setting {
 	switch {
 	case s.Kind == op.DefineSetting:
 		return op.Setting{Kind: s.Kind, Name: s.Name}
@@ -156,8 +159,7 @@ func includeFolder(s op.Setting) (string, bool) {
 // namesFile reports whether s sends the compiler to files outside the program.
 func namesFile(s op.Setting) bool {
 	_, inside := includeFolder(s)
-	return s.Kind == op.FlagSetting && !inside &&
-		slices.ContainsFunc(fileOptions, func(option string) bool { return strings.HasPrefix(flagName(s), option) })
+	return s.Kind == op.FlagSetting && !inside && hasAnyPrefix(flagName(s), fileOptions...)
 }
 
 func hasSetting(p *op.Program, kind op.SettingKind) bool {

@@ -33,8 +33,8 @@ func parseReports(assembly string) map[position]report {
 			Const: n[3] != 0,
 			Type:  op.Type{Class: op.Class(n[4]), Size: n[5]},
 		}}
-		if lane := op.Class(n[6]); lane != op.Struct {
-			r.param.Component = op.Type{Class: lane, Size: n[7]}
+		if component := op.Class(n[6]); component != op.Struct {
+			r.param.Component = op.Type{Class: component, Size: n[7]}
 		}
 		reports[position{int(n[0]), int(n[1])}] = r
 	}
@@ -60,14 +60,16 @@ func (p *prober) describe(out output, o *object) (*Binary, error) {
 		used := o.kernels[out.symbols[i]]
 		if used == nil && i < p.required {
 			return nil, p.unknown(name)
-		} else if used == nil {
+		}
+		if used == nil {
 			continue
 		}
 		sig := op.Signature{Name: name, Symbol: out.symbols[i], Registers: used.registers}
-		sig.SharedBytes = max(0, used.sharedBytes-p.job.reservedShared)
-		sig.Early = p.job.waits && waitsFirst(used.code)
+		sig.SharedBytes = max(0, used.sharedBytes-p.input.reservedShared)
+		sig.Early = p.input.waits && waitsFirst(used.code)
 		if !layOut(&sig, i, reports, used.offsets) {
-			return nil, fmt.Errorf("%w: with these flags the compiler does not tell the parameters of %s", op.ErrUnsupported, name)
+			return nil, fmt.Errorf("%w: with these flags the compiler does not tell the parameters of %s",
+				op.ErrUnsupported, name)
 		}
 		qualified, instance := demangle(sig.Symbol)
 		nameParams(sig.Params, byName[qualified], instance)
@@ -85,7 +87,8 @@ func layOut(sig *op.Signature, kernel int, reports map[position]report, offsets 
 		if !ok || r.param.Kind == 0 {
 			return ok
 		}
-		if r.param.Offset, ok = offsets[i]; !ok {
+		r.param.Offset, ok = offsets[i]
+		if !ok {
 			r.param.Offset = (sig.ParamBytes + r.align - 1) / r.align * r.align
 		}
 		sig.ParamBytes = r.param.Offset + r.param.Type.Size
@@ -100,7 +103,8 @@ func layOut(sig *op.Signature, kernel int, reports map[position]report, offsets 
 // kernel's agree on. An instance's types are spelled with the template's
 // parameters there, so its numbers get their own names.
 func nameParams(params []op.Param, candidates []definition, instance bool) {
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(d definition) bool { return len(d.params) != len(params) })
+	otherCount := func(d definition) bool { return len(d.params) != len(params) }
+	candidates = slices.DeleteFunc(slices.Clone(candidates), otherCount)
 	for i := range params {
 		var agreed spelling
 		for n, d := range candidates {
@@ -111,7 +115,8 @@ func nameParams(params []op.Param, candidates []definition, instance bool) {
 				agreed.name = ""
 			}
 			plain := d.params[i].stars == 0 && params[i].Kind == op.ScalarParam || d.params[i].stars == 1
-			if agreed.ctype != d.params[i].ctype || !plain || instance && params[i].Type.Class != op.Struct {
+			instanceNumber := instance && params[i].Type.Class != op.Struct
+			if agreed.ctype != d.params[i].ctype || !plain || instanceNumber {
 				agreed.ctype = ""
 			}
 		}
@@ -119,21 +124,15 @@ func nameParams(params []op.Param, candidates []definition, instance bool) {
 	}
 }
 
+var cNames = map[op.Type]string{op.Int32: "int", op.Float16: "__half", op.Float32: "float", op.Float64: "double"}
+
 func cName(t op.Type) string {
-	switch {
-	case t == op.Int32:
-		return "int"
-	case t == op.Float16:
-		return "__half"
-	case t == op.Float32:
-		return "float"
-	case t == op.Float64:
-		return "double"
-	case t.Class == op.BFloat:
+	switch t.Class {
+	case op.BFloat:
 		return "__nv_bfloat16"
-	case t.Class == op.Int || t.Class == op.Uint:
-		return t.String() + "_t"
+	case op.Int, op.Uint:
+		return cmp.Or(cNames[t], t.String()+"_t")
 	default:
-		return t.String()
+		return cmp.Or(cNames[t], t.String())
 	}
 }

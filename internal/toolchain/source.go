@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -72,13 +70,15 @@ func LoadProgram(fsys fs.FS, name string, settings []op.Setting) (*op.Program, e
 		return nil, fmt.Errorf("kernflow: %s: a program's name ends in .cu, .cl or .hip", name)
 	}
 	if !fs.ValidPath(p.Name) {
-		return nil, fmt.Errorf("kernflow: %s: want a path inside the file system, with no leading / or ..: %w", name, fs.ErrInvalid)
+		return nil, fmt.Errorf("kernflow: %s: want a path inside the file system, with no leading / or ..: %w",
+			name, fs.ErrInvalid)
 	}
 	l := loader{fsys: fsys, tree: newTree(p.Settings)}
 	if err := l.loadAll(p); err != nil {
 		return nil, fmt.Errorf("kernflow: loading %s: %w", name, err)
 	}
-	p.Source, p.Headers = l.files[p.Name].text, map[string]string{}
+	p.Source = l.files[p.Name].text
+	p.Headers = map[string]string{}
 	for name, f := range l.files {
 		if name != p.Name {
 			p.Headers[name] = f.text
@@ -100,7 +100,7 @@ func (l *loader) loadAll(p *op.Program) error {
 	// A file that one round brings may define the macro that names another.
 	for known := 0; known < len(l.files); {
 		known = len(l.files)
-		for _, f := range slices.AppendSeq(slices.Clone(l.preludes), maps.Values(l.files)) {
+		for _, f := range l.all() {
 			if err := l.follow(f, 0); err != nil {
 				return err
 			}
@@ -159,7 +159,8 @@ func (l *loader) read(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if l.bytes += n; l.bytes > MaxSourceBytes {
+	l.bytes += n
+	if l.bytes > MaxSourceBytes {
 		return "", errTooLarge
 	}
 	text, err := cleanText(raw.String())

@@ -39,7 +39,8 @@ func tokens(source string) iter.Seq[token] {
 }
 
 func nextToken(s string) (tokenKind, int) {
-	switch c := s[0]; {
+	c := s[0]
+	switch {
 	case c == '\n':
 		return newlineToken, 1
 	case c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v':
@@ -63,8 +64,11 @@ func nextToken(s string) (tokenKind, int) {
 
 func wordOrRawString(s string) (tokenKind, int) {
 	n := 1
-	for n < len(s) && (isWordByte(s[n]) || isDigit(s[0]) && s[n] == '\'' && n+1 < len(s) && isWordByte(s[n+1])) {
-		n++
+	for ; n < len(s); n++ {
+		separatesDigits := isDigit(s[0]) && s[n] == '\'' && n+1 < len(s) && isWordByte(s[n+1])
+		if !isWordByte(s[n]) && !separatesDigits {
+			break
+		}
 	}
 	switch s[:n] {
 	case "R", "LR", "uR", "UR", "u8R":

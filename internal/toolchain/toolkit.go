@@ -49,7 +49,7 @@ func findToolkit(folders iter.Seq[string], majors ...int) (*toolkit, error) {
 			t := &toolkit{major: major, library: realPath(library)}
 			if t.findBuiltins(folders) {
 				t.findIncludes(folders)
-				t.load = sync.OnceValues(func() (*rtc, error) { return loadRTC("nvrtc", "CUBIN", t.builtins, t.library) })
+				t.load = sync.OnceValues(func() (*rtc, error) { return loadRTC("nvrtc", t.builtins, t.library) })
 				return t, nil
 			}
 			trouble = " (" + library + " lacks its nvrtc-builtins library)"
@@ -87,10 +87,13 @@ func (t *toolkit) findBuiltins(folders iter.Seq[string]) bool {
 		}
 	}
 	in := func(folder string) bool {
-		return slices.ContainsFunc(versions, func(version string) bool {
-			t.version, t.builtins = version, filepath.Join(folder, builtinsFile(version))
-			return exists(t.builtins)
-		})
+		for _, version := range versions {
+			if path := filepath.Join(folder, builtinsFile(version)); exists(path) {
+				t.version, t.builtins = version, path
+				return true
+			}
+		}
+		return false
 	}
 	if in(filepath.Dir(t.library)) {
 		return true
@@ -106,17 +109,20 @@ func (t *toolkit) findBuiltins(folders iter.Seq[string]) bool {
 // findIncludes takes the headers beside the library, or else those of another
 // installation with the same major version.
 func (t *toolkit) findIncludes(folders iter.Seq[string]) {
-	var marks []string
-	if t.includes, marks = includesNear(filepath.Dir(t.library)); marks == nil {
+	includes, marks := includesNear(filepath.Dir(t.library))
+	if marks == nil {
 		for folder := range folders {
 			if other := filepath.Join(folder, nvrtcFile(t.major)); exists(other) {
-				if t.includes, marks = includesNear(filepath.Dir(realPath(other))); marks != nil {
-					break
-				}
+				includes, marks = includesNear(filepath.Dir(realPath(other)))
+			}
+			if marks != nil {
+				break
 			}
 		}
 	}
-	t.id = Identity{Name: "NVRTC " + t.version, Detail: ownHeaders(), files: installed(append([]string{t.library, t.builtins}, marks...)...)}
+	t.includes = includes
+	files := installed(append([]string{t.library, t.builtins}, marks...)...)
+	t.id = Identity{Name: "NVRTC " + t.version, Detail: ownHeaders(), files: files}
 }
 
 // includesNear returns the folders of headers that go with a folder of

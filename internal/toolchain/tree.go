@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -63,6 +64,8 @@ func treeOf(p *op.Program) (*tree, *file) {
 	return t, t.add(p.Name, p.Source)
 }
 
+func (t *tree) all() []*file { return slices.AppendSeq(slices.Clone(t.preludes), maps.Values(t.files)) }
+
 func (t *tree) add(name, text string) *file {
 	t.files[name] = t.parse(name, text)
 	return t.files[name]
@@ -117,14 +120,16 @@ func (t *tree) candidates(from *file, header string) []string {
 	if header == "" || isAbsolute(header[1:]) {
 		return nil
 	}
-	name, folders := strings.ReplaceAll(header[1:len(header)-1], `\`, "/"), t.folders
-	if header[0] == '"' {
+	name := strings.ReplaceAll(header[1:len(header)-1], `\`, "/")
+	quoted := header[0] == '"'
+	folders := t.folders
+	if quoted {
 		folders = slices.Concat([]string{path.Dir(from.name)}, folders)
 	}
 	var paths []string
 	for _, folder := range folders {
 		// A math.h of the user's that includes <math.h> means the system's.
-		if p := path.Join(folder, name); fs.ValidPath(p) && (header[0] == '"' || p != from.name) {
+		if p := path.Join(folder, name); fs.ValidPath(p) && (quoted || p != from.name) {
 			paths = append(paths, p)
 		}
 	}
@@ -153,18 +158,20 @@ func readsOutside(p *op.Program) bool {
 		return true
 	}
 	t, _ := treeOf(p)
-	files := t.preludes
-	for _, f := range t.files {
-		files = append(files, f)
-	}
-	for _, f := range files {
+	for _, f := range t.all() {
 		for _, d := range f.directives {
-			for _, header := range t.headersOf(d) {
-				if header == "" || t.find(f, header) == nil && (isAbsolute(header[1:]) || strings.Contains(header, "..")) {
-					return true
-				}
+			if slices.ContainsFunc(t.headersOf(d), func(header string) bool { return t.leadsOutside(f, header) }) {
+				return true
 			}
 		}
 	}
 	return false
+}
+
+// leadsOutside reports whether a header may be neither the program's nor the compiler's.
+func (t *tree) leadsOutside(from *file, header string) bool {
+	if header == "" {
+		return true
+	}
+	return t.find(from, header) == nil && (isAbsolute(header[1:]) || strings.Contains(header, ".."))
 }

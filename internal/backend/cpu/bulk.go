@@ -51,7 +51,8 @@ func repeat(dst []byte, value byte) {
 // inPieces shares 0 to n-1 among the cores, the caller's included.
 func inPieces(n int, do func(lo, hi int)) {
 	threads := min(runtime.GOMAXPROCS(0), n/parallelBytes)
-	piece := min(pieceBytes, (n/threads+4096)&^4095)
+	const page = 4096
+	piece := min(pieceBytes, (n/threads+page)&^(page-1))
 	var next atomic.Int64
 	work := func() {
 		for {

@@ -25,13 +25,13 @@ func needCompiler(t testing.TB) {
 
 func TestData(t *testing.T) { drivertest.RunData(t, Backend, 0) }
 
-// More lanes than cores make workers lose theirs at awkward moments.
+// More threads than cores make helpers lose their cores at awkward moments.
 func TestKernels(t *testing.T) {
 	needCompiler(t)
-	for _, lanes := range []int{1, 2, 13} {
-		t.Run(fmt.Sprint(lanes, " lanes"), func(t *testing.T) {
+	for _, threads := range []int{1, 2, 13} {
+		t.Run(fmt.Sprint(threads, " threads"), func(t *testing.T) {
 			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(lanes))
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
 			drivertest.RunKernels(t, Backend, 0)
 		})
 	}

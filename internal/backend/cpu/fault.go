@@ -12,7 +12,8 @@ const (
 	trapFault
 )
 
-func (f fault) in(kernel string) error {
+// asError returns nil if the kernel did not fault.
+func (f fault) asError(kernel string) error {
 	var what string
 	switch f.kind {
 	case noFault:
@@ -20,7 +21,8 @@ func (f fault) in(kernel string) error {
 	case arithmeticFault:
 		what = "divided an integer by zero, or the lowest integer by -1"
 	case memoryFault:
-		what = fmt.Sprintf("touched invalid memory at %#x: an index is out of range, or its stack overflowed", f.address)
+		what = fmt.Sprintf("touched invalid memory at %#x: an index is out of range, or its stack overflowed",
+			f.address)
 	case trapFault:
 		what = "hit a trap, which compilers put where code surely divides by zero or follows a null pointer"
 	default:

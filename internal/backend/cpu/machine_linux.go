@@ -36,10 +36,13 @@ func cgroupLimit(root fs.FS) int64 {
 		if controller != "" {
 			file = "memory.limit_in_bytes"
 		}
-		for group, below := path.Clean(m[2]), ""; group != below; group, below = path.Dir(group), group {
+		for group := path.Clean(m[2]); ; group = path.Dir(group) {
 			text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", controller, group, file))
 			if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
 				limit = min(limit, n)
+			}
+			if group == "/" {
+				break
 			}
 		}
 	}

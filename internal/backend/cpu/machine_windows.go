@@ -16,7 +16,8 @@ func usableMemory() int64 {
 		physical  uint64
 		_         [6]uint64
 	}{length: 64}
-	_, _, _ = windows.NewLazySystemDLL("kernel32.dll").NewProc("GlobalMemoryStatusEx").Call(uintptr(unsafe.Pointer(&status)))
+	query := windows.NewLazySystemDLL("kernel32.dll").NewProc("GlobalMemoryStatusEx")
+	_, _, _ = query.Call(uintptr(unsafe.Pointer(&status)))
 	return int64(status.physical)
 }
 

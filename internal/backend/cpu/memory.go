@@ -13,7 +13,7 @@ const (
 	// Memory is asked for in a stretch of addresses far from all else in the
 	// process. A kernel that strays from a buffer then faults, or at worst spoils
 	// another buffer, but does not corrupt Go or the C library.
-	remoteStart, remoteBytes = 0x4800 << 32, 1 << 42
+	arenaStart, arenaBytes = 0x4800 << 32, 1 << 42
 )
 
 // memoryLimit is the memory that the process can really have.
@@ -64,8 +64,8 @@ func reserve(bytes int64) (hint, skew uintptr, err error) {
 		skew = heap.blocks * 5 % 16 * 256
 		heap.next = roundUp(heap.next, hugePage) + hugePage
 	}
-	hint = remoteStart + heap.next
-	heap.next = (heap.next + roundUp(skew+uintptr(bytes), uintptr(os.Getpagesize()))) % remoteBytes
+	hint = arenaStart + heap.next
+	heap.next = (heap.next + roundUp(skew+uintptr(bytes), uintptr(os.Getpagesize()))) % arenaBytes
 	return hint, skew, nil
 }
 

@@ -9,7 +9,8 @@ import (
 )
 
 func mapMemory(hint, bytes uintptr) (uintptr, error) {
-	start, err := unix.MmapPtr(-1, 0, dl.Pointer(hint), bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	const access, kind = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANON
+	start, err := unix.MmapPtr(-1, 0, dl.Pointer(hint), bytes, access, kind)
 	if err != nil {
 		return 0, err
 	}

@@ -2,15 +2,36 @@ package cpu
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/kernflow/kernflow/internal/backend/dl"
 	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
+// object is a loaded shared object. folder holds its file, on systems that need one.
+type object struct {
+	*dl.Library
+	folder string
+}
+
+func loadObject(code []byte) (object, error) {
+	o, err := openObject(code)
+	if err != nil {
+		return object{}, fmt.Errorf("kernflow: load compiled cpu code: %w", err)
+	}
+	return o, nil
+}
+
+func (o object) unload() {
+	_ = o.Close()
+	_ = os.RemoveAll(o.folder)
+}
+
 type module struct {
-	device *device
-	object *object
+	ctx    *context
+	object object
 }
 
 type function struct {
@@ -19,12 +40,20 @@ type function struct {
 	runtime *cRuntime
 }
 
+func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
+	object, err := loadObject(b.Code)
+	if err != nil {
+		return nil, err
+	}
+	return &module{ctx: c, object: object}, nil
+}
+
 func (m *module) Function(sig *op.Signature) (driver.Function, error) {
 	address := m.object.Lookup(sig.Symbol)
 	if address == 0 {
 		return nil, fmt.Errorf("kernflow: the compiled program has no kernel %s", sig.Name)
 	}
-	runtime, err := loadRuntime(m.device.build)
+	runtime, err := loadRuntime(m.ctx.build)
 	if err != nil {
 		return nil, err
 	}
@@ -38,5 +67,3 @@ func (m *module) Global(symbol string) (uintptr, error) {
 func (m *module) Close() { m.object.unload() }
 
 func (*function) MaxThreads() int { return maxThreads }
-
-func loadError(err error) error { return fmt.Errorf("kernflow: load compiled cpu code: %w", err) }

@@ -9,7 +9,7 @@ import (
 
 // queue runs each command before it returns, so nothing is ever left to wait for.
 type queue struct {
-	device *device
+	ctx *context
 	// C is given the addresses of these. Being here keeps them on the heap.
 	params *byte
 	fault  fault
@@ -18,13 +18,13 @@ type queue struct {
 func (q *queue) Launch(l *driver.Launch) error {
 	f := l.Function.(*function)
 	if l.Blocks[0] > 1 {
-		q.device.holdWorkers(f.runtime)
+		q.ctx.holdHelpers(f.runtime)
 	}
 	q.params = unsafe.SliceData(l.Params)
 	f.runtime.launch.Fast(uintptr(f.address), uintptr(unsafe.Pointer(q.params)), uintptr(l.Blocks[0]),
 		uintptr(unsafe.Pointer(&q.fault)))
 	q.params = nil
-	return q.fault.in(f.name)
+	return q.fault.asError(f.name)
 }
 
 func (*queue) Copy(dst, src driver.Pointer, bytes int64) error {
@@ -37,8 +37,8 @@ func (*queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 	return nil
 }
 
-func (q *queue) Upload(dst driver.Pointer, src []byte) error   { return q.device.Write(dst, src) }
-func (q *queue) Download(dst []byte, src driver.Pointer) error { return q.device.Read(dst, src) }
+func (q *queue) Upload(dst driver.Pointer, src []byte) error   { return q.ctx.Write(dst, src) }
+func (q *queue) Download(dst []byte, src driver.Pointer) error { return q.ctx.Read(dst, src) }
 func (*queue) After(driver.Queue) error                        { return nil }
 func (*queue) Mark() (driver.Fence, error)                     { return passed{}, nil }
 func (*queue) Stamp() (driver.Stamp, error)                    { return stamp(time.Now()), nil }

@@ -24,9 +24,9 @@ var (
 type cRuntime struct {
 	launch, start, work, stop dl.Func
 
-	mu      sync.Mutex
-	devices int // that use the workers
-	workers sync.WaitGroup
+	mu       sync.Mutex
+	contexts int // that use the helper threads
+	helpers  sync.WaitGroup
 }
 
 var process struct {
@@ -43,7 +43,8 @@ func loadRuntime(build driver.BuildFunc) (*cRuntime, error) {
 		return process.runtime, nil
 	}
 	r := new(cRuntime)
-	program := &op.Program{Language: op.C, Name: "kernflow_runtime.c", Source: guardSource + shareSource, Generated: true}
+	source := guardSource + shareSource
+	program := &op.Program{Language: op.C, Name: "kernflow_runtime.c", Source: source, Generated: true}
 	if err := build(program, r.load); err != nil {
 		return nil, err
 	}
@@ -68,26 +69,28 @@ func (r *cRuntime) load(b *toolchain.Binary) error {
 	return nil
 }
 
-// holdWorkers starts the workers for the first device that needs them. They are
+// holdHelpers starts the helper threads for the first context that needs them. They are
 // goroutines, so their threads have the signal stack that the guard needs, but
 // they stay in C, where waiting keeps no other goroutine from running.
-func (r *cRuntime) holdWorkers() {
+func (r *cRuntime) holdHelpers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.devices++; r.devices > 1 {
+	r.contexts++
+	if r.contexts > 1 {
 		return
 	}
-	lanes := int32(r.start.Fast(uintptr(runtime.GOMAXPROCS(0))))
-	for lane := int32(1); lane < lanes; lane++ {
-		r.workers.Go(func() { r.work.Fast(uintptr(lane)) })
+	threads := int32(r.start.Fast(uintptr(runtime.GOMAXPROCS(0))))
+	for thread := int32(1); thread < threads; thread++ {
+		r.helpers.Go(func() { r.work.Fast(uintptr(thread)) })
 	}
 }
 
-func (r *cRuntime) releaseWorkers() {
+func (r *cRuntime) releaseHelpers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.devices--; r.devices == 0 {
+	r.contexts--
+	if r.contexts == 0 {
 		r.stop.Fast()
-		r.workers.Wait()
+		r.helpers.Wait()
 	}
 }

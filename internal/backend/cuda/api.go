@@ -97,97 +97,33 @@ type edgeData struct {
 	_                      [5]uint8
 }
 
-// cu holds the driver's functions once loadDriver has succeeded.
+// cu holds the driver's functions, by their names in cuda.h, once loadDriver has succeeded.
 var cu struct {
-	version int32
+	Init, GetErrorName, GetErrorString                                                  dl.Func
+	DeviceGetCount, DeviceGet, DeviceGetName, DeviceGetAttribute                        dl.Func
+	DevicePrimaryCtxRetain, DeviceCanAccessPeer, CtxEnablePeerAccess                    dl.Func
+	ModuleLoadData, ModuleUnload, ModuleGetFunction                                     dl.Func
+	FuncGetAttribute, FuncSetAttribute, LaunchKernelEx                                  dl.Func
+	MemHostAlloc, MemFreeHost, MemcpyPeerAsync, MemsetD8Async                           dl.Func
+	StreamCreate, StreamQuery, StreamWaitEvent, StreamEndCapture                        dl.Func
+	EventCreate, EventRecord, EventQuery, EventSynchronize, EventElapsedTime            dl.Func
+	GraphCreate, GraphDestroy, GraphGetNodes, GraphAddEmptyNode, GraphAddChildGraphNode dl.Func
+	GraphInstantiateWithFlags, GraphLaunch, GraphExecDestroy, GraphNodeSetEnabled       dl.Func
 
-	init, getErrorName, getErrorString                                  dl.Func
-	deviceGetCount, deviceGet, deviceGetName, deviceGetUUID             dl.Func
-	deviceTotalMem, deviceGetAttribute, deviceCanAccessPeer             dl.Func
-	primaryCtxRetain, primaryCtxRelease, ctxPush, ctxPop, ctxEnablePeer dl.Func
-
-	moduleLoadData, moduleUnload, moduleGetFunction, moduleGetGlobal dl.Func
-	funcGetAttribute, funcSetAttribute, launchKernel                 dl.Func
-
-	memAlloc, memFree, memGetInfo, memHostAlloc, memFreeHost dl.Func
-	copyHtoD, copyDtoH, copyDtoD, copyPeer, memset           dl.Func
-
-	streamCreate, streamDestroy, streamQuery, streamWaitEvent, beginCapture, endCapture dl.Func
-	eventCreate, eventDestroy, eventRecord, eventQuery, eventSynchronize, eventElapsed  dl.Func
-
-	graphCreate, graphDestroy, graphGetNodes, graphAddKernel, graphAddEmpty, graphAddChild dl.Func
-	graphInstantiate, graphLaunch, execDestroy, execSetKernel, execSetEnabled              dl.Func
+	DeviceGetUuid, DeviceTotalMem                          dl.Func `suffix:"_v2"` //nolint:revive // The name is CUDA's.
+	DevicePrimaryCtxRelease, CtxPushCurrent, CtxPopCurrent dl.Func `suffix:"_v2"`
+	ModuleGetGlobal, MemAlloc, MemFree, MemGetInfo         dl.Func `suffix:"_v2"`
+	MemcpyHtoDAsync, MemcpyDtoHAsync, MemcpyDtoDAsync      dl.Func `suffix:"_v2"`
+	StreamDestroy, StreamBeginCapture, EventDestroy        dl.Func `suffix:"_v2"`
+	GraphAddKernelNode, GraphExecKernelNodeSetParams       dl.Func `suffix:"_v2"`
 
 	// These are 0 in older drivers.
-	funcLoad, graphAddNode, graphAddDependencies, conditionalHandleCreate dl.Func
+	FuncLoad, GraphConditionalHandleCreate dl.Func `optional:"true"`
+	GraphAddNode, GraphAddDependencies     dl.Func `optional:"true" suffix:"_v2"`
+
 	// fflush is the C library's, where the driver's handle leads to it.
-	fflush dl.Func
-}
-
-var requiredSymbols = map[string]*dl.Func{
-	"cuInit":                            &cu.init,
-	"cuGetErrorName":                    &cu.getErrorName,
-	"cuGetErrorString":                  &cu.getErrorString,
-	"cuDeviceGetCount":                  &cu.deviceGetCount,
-	"cuDeviceGet":                       &cu.deviceGet,
-	"cuDeviceGetName":                   &cu.deviceGetName,
-	"cuDeviceGetUuid_v2":                &cu.deviceGetUUID,
-	"cuDeviceTotalMem_v2":               &cu.deviceTotalMem,
-	"cuDeviceGetAttribute":              &cu.deviceGetAttribute,
-	"cuDeviceCanAccessPeer":             &cu.deviceCanAccessPeer,
-	"cuDevicePrimaryCtxRetain":          &cu.primaryCtxRetain,
-	"cuDevicePrimaryCtxRelease_v2":      &cu.primaryCtxRelease,
-	"cuCtxPushCurrent_v2":               &cu.ctxPush,
-	"cuCtxPopCurrent_v2":                &cu.ctxPop,
-	"cuCtxEnablePeerAccess":             &cu.ctxEnablePeer,
-	"cuModuleLoadData":                  &cu.moduleLoadData,
-	"cuModuleUnload":                    &cu.moduleUnload,
-	"cuModuleGetFunction":               &cu.moduleGetFunction,
-	"cuModuleGetGlobal_v2":              &cu.moduleGetGlobal,
-	"cuFuncGetAttribute":                &cu.funcGetAttribute,
-	"cuFuncSetAttribute":                &cu.funcSetAttribute,
-	"cuLaunchKernelEx":                  &cu.launchKernel,
-	"cuMemAlloc_v2":                     &cu.memAlloc,
-	"cuMemFree_v2":                      &cu.memFree,
-	"cuMemGetInfo_v2":                   &cu.memGetInfo,
-	"cuMemHostAlloc":                    &cu.memHostAlloc,
-	"cuMemFreeHost":                     &cu.memFreeHost,
-	"cuMemcpyHtoDAsync_v2":              &cu.copyHtoD,
-	"cuMemcpyDtoHAsync_v2":              &cu.copyDtoH,
-	"cuMemcpyDtoDAsync_v2":              &cu.copyDtoD,
-	"cuMemcpyPeerAsync":                 &cu.copyPeer,
-	"cuMemsetD8Async":                   &cu.memset,
-	"cuStreamCreate":                    &cu.streamCreate,
-	"cuStreamDestroy_v2":                &cu.streamDestroy,
-	"cuStreamWaitEvent":                 &cu.streamWaitEvent,
-	"cuStreamBeginCapture_v2":           &cu.beginCapture,
-	"cuStreamEndCapture":                &cu.endCapture,
-	"cuEventCreate":                     &cu.eventCreate,
-	"cuEventDestroy_v2":                 &cu.eventDestroy,
-	"cuEventRecord":                     &cu.eventRecord,
-	"cuStreamQuery":                     &cu.streamQuery,
-	"cuEventQuery":                      &cu.eventQuery,
-	"cuEventSynchronize":                &cu.eventSynchronize,
-	"cuEventElapsedTime":                &cu.eventElapsed,
-	"cuGraphCreate":                     &cu.graphCreate,
-	"cuGraphDestroy":                    &cu.graphDestroy,
-	"cuGraphGetNodes":                   &cu.graphGetNodes,
-	"cuGraphAddKernelNode_v2":           &cu.graphAddKernel,
-	"cuGraphAddEmptyNode":               &cu.graphAddEmpty,
-	"cuGraphAddChildGraphNode":          &cu.graphAddChild,
-	"cuGraphInstantiateWithFlags":       &cu.graphInstantiate,
-	"cuGraphLaunch":                     &cu.graphLaunch,
-	"cuGraphExecDestroy":                &cu.execDestroy,
-	"cuGraphExecKernelNodeSetParams_v2": &cu.execSetKernel,
-	"cuGraphNodeSetEnabled":             &cu.execSetEnabled,
-}
-
-var optionalSymbols = map[string]*dl.Func{
-	"cuFuncLoad":                     &cu.funcLoad,
-	"cuGraphAddNode_v2":              &cu.graphAddNode,
-	"cuGraphAddDependencies_v2":      &cu.graphAddDependencies,
-	"cuGraphConditionalHandleCreate": &cu.conditionalHandleCreate,
-	"fflush":                         &cu.fflush,
+	fflush  dl.Func
+	version int32
 }
 
 var libraryName = func() string {
@@ -203,7 +139,8 @@ var loadDriver = sync.OnceValue(func() error {
 		err = initDriver(library)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: cuda needs an NVIDIA GPU and its driver, version 525 (CUDA 12) or later: %w", op.ErrNoDevice, err)
+		return fmt.Errorf("%w: cuda needs an NVIDIA GPU and its driver, version 525 (CUDA 12) or later: %w",
+			op.ErrNoDevice, err)
 	}
 	return nil
 })
@@ -215,14 +152,12 @@ func initDriver(library *dl.Library) error {
 	if cu.version < oldestVersion {
 		return fmt.Errorf("%s is for %s", library.Path, driverVersion())
 	}
-	if err := library.Bind(requiredSymbols); err != nil {
+	if err := library.BindFields("cu", &cu); err != nil {
 		return err
 	}
-	for name, f := range optionalSymbols {
-		*f = library.Lookup(name)
-	}
+	cu.fflush = library.Lookup("fflush")
 	var r result
-	dl.KeepSignals(func() { r = result(cu.init.Fast(0)) })
+	dl.KeepSignals(func() { r = result(cu.Init.Fast(0)) })
 	if r != success {
 		return fmt.Errorf("cuInit: %w", r)
 	}

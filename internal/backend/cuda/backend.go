@@ -1,7 +1,5 @@
 // Package cuda runs work on NVIDIA GPUs through the driver API of CUDA 12 and
 // 13. It loads the driver on first use, and never loads NVRTC itself.
-//
-// It imports packages compile, dl, driver and ir.
 package cuda
 
 import (
@@ -50,11 +48,11 @@ func (backend) Open(index int, _ driver.BuildFunc) (driver.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := retainContext(gpu)
+	primary, err := retainContext(gpu)
 	if err != nil {
 		return nil, err
 	}
-	return newDevice(c, info), nil
+	return newContext(primary, info), nil
 }
 
 func countGPUs() (int, error) {
@@ -62,16 +60,17 @@ func countGPUs() (int, error) {
 		return 0, err
 	}
 	var count int32
-	if err := check("counting GPUs", cu.deviceGetCount.Call(uintptr(unsafe.Pointer(&count)))); err != nil {
+	if err := check("counting GPUs", cu.DeviceGetCount.Call(uintptr(unsafe.Pointer(&count)))); err != nil {
 		return 0, err
 	}
 	if count == 0 {
-		return 0, fmt.Errorf("%w: the NVIDIA driver finds no GPU; see nvidia-smi and $CUDA_VISIBLE_DEVICES", op.ErrNoDevice)
+		return 0, fmt.Errorf("%w: the NVIDIA driver finds no GPU; see nvidia-smi and $CUDA_VISIBLE_DEVICES",
+			op.ErrNoDevice)
 	}
 	return int(count), nil
 }
 
-// describe needs no context.
+// describe returns a GPU's handle and what it is. It needs no context.
 func describe(index int) (uintptr, op.DeviceInfo, error) {
 	var (
 		handle int32
@@ -81,20 +80,20 @@ func describe(index int) (uintptr, op.DeviceInfo, error) {
 		errs   []error
 	)
 	note := func(r uintptr) { errs = append(errs, check("describing the GPU", r)) }
-	note(cu.deviceGet.Call(uintptr(unsafe.Pointer(&handle)), uintptr(index)))
+	note(cu.DeviceGet.Call(uintptr(unsafe.Pointer(&handle)), uintptr(index)))
 	gpu := uintptr(handle)
-	note(cu.deviceGetName.Call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), gpu))
-	note(cu.deviceGetUUID.Call(uintptr(unsafe.Pointer(&uuid)), gpu))
-	note(cu.deviceTotalMem.Call(uintptr(unsafe.Pointer(&memory)), gpu))
+	note(cu.DeviceGetName.Call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), gpu))
+	note(cu.DeviceGetUuid.Call(uintptr(unsafe.Pointer(&uuid)), gpu))
+	note(cu.DeviceTotalMem.Call(uintptr(unsafe.Pointer(&memory)), gpu))
 	attribute := func(which uintptr) int {
 		var value int32
-		note(cu.deviceGetAttribute.Call(uintptr(unsafe.Pointer(&value)), which, gpu))
+		note(cu.DeviceGetAttribute.Call(uintptr(unsafe.Pointer(&value)), which, gpu))
 		return int(value)
 	}
 	info := op.DeviceInfo{
 		Spec:           fmt.Sprintf("cuda:%d", index),
 		Name:           dl.BufferString(name[:]),
-		UUID:           fmt.Sprintf("%x-%x-%x-%x-%x", uuid[:4], uuid[4:6], uuid[6:8], uuid[8:10], uuid[10:]),
+		UUID:           driver.FormatUUID(uuid),
 		Backend:        "cuda",
 		GPU:            true,
 		Memory:         memory,

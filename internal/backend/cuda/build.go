@@ -21,7 +21,7 @@ type builder struct {
 }
 
 func (q *queue) Instantiate(nodes []driver.Node) (driver.Graph, error) {
-	g := &graph{device: q.device, stream: q.stream, nodes: make([]node, countNodes(nodes))}
+	g := &graph{ctx: q.ctx, stream: q.stream, nodes: make([]node, countNodes(nodes))}
 	built := false
 	defer func() {
 		// A capture may panic.
@@ -29,8 +29,8 @@ func (q *queue) Instantiate(nodes []driver.Node) (driver.Graph, error) {
 			g.Close()
 		}
 	}()
-	b := builder{graph: g, traits: q.device.Traits()}
-	if err := q.device.do(func() error { return b.build(nodes) }); err != nil {
+	b := builder{graph: g, traits: q.ctx.Traits()}
+	if err := q.ctx.do(func() error { return b.build(nodes) }); err != nil {
 		return nil, err
 	}
 	built = true
@@ -46,13 +46,14 @@ func countNodes(list []driver.Node) int {
 }
 
 func (b *builder) build(nodes []driver.Node) error {
-	if err := check("creating a graph", cu.graphCreate.Call(uintptr(unsafe.Pointer(&b.template)), 0)); err != nil {
+	if err := check("creating a graph", cu.GraphCreate.Call(uintptr(unsafe.Pointer(&b.template)), 0)); err != nil {
 		return err
 	}
 	if err := b.addList(b.template, nodes); err != nil {
 		return err
 	}
-	if err := check("instantiating a graph", cu.graphInstantiate.Call(uintptr(unsafe.Pointer(&b.exec)), b.template, 0)); err != nil {
+	r := cu.GraphInstantiateWithFlags.Call(uintptr(unsafe.Pointer(&b.exec)), b.template, 0)
+	if err := check("instantiating a graph", r); err != nil {
 		return err
 	}
 	for _, n := range b.skipped {
@@ -88,6 +89,7 @@ func (b *builder) startsEarly(list []driver.Node, n *driver.Node) bool {
 		len(n.Deps) == 1 && list[n.Deps[0]].Kind == driver.KernelNode
 }
 
+// declare marks the ends of an early edge to n, and makes the condition of a loop or branch.
 func (b *builder) declare(parent uintptr, list []driver.Node, n *driver.Node) error {
 	if b.startsEarly(list, n) {
 		b.nodes[n.ID].early, b.nodes[list[n.Deps[0]].ID].early = true, true
@@ -96,10 +98,12 @@ func (b *builder) declare(parent uintptr, list []driver.Node, n *driver.Node) er
 		return nil
 	}
 	if !b.traits.Conditionals {
-		return fmt.Errorf("%w: loops and branches in a graph need a driver for CUDA 12.4, not %s", op.ErrUnsupported, driverVersion())
+		return fmt.Errorf("%w: loops and branches in a graph need a driver for CUDA 12.4, not %s",
+			op.ErrUnsupported, driverVersion())
 	}
-	return check("creating a graph's condition",
-		cu.conditionalHandleCreate.Call(uintptr(unsafe.Pointer(&b.nodes[n.ID].condition)), parent, b.device.handle, 0, 0))
+	condition := &b.nodes[n.ID].condition
+	r := cu.GraphConditionalHandleCreate.Call(uintptr(unsafe.Pointer(condition)), parent, b.ctx.handle, 0, 0)
+	return check("creating a graph's condition", r)
 }
 
 func (b *builder) add(parent uintptr, list []driver.Node, n *driver.Node) error {
@@ -141,7 +145,7 @@ func (b *builder) addNode(f dl.Func, parent uintptr, made *node, content uintptr
 
 func (b *builder) addEmpty(parent uintptr, made *node) error {
 	return check("adding a node to a graph",
-		cu.graphAddEmpty.Call(uintptr(unsafe.Pointer(&made.handle)), parent, b.depList(), uintptr(len(b.deps))))
+		cu.GraphAddEmptyNode.Call(uintptr(unsafe.Pointer(&made.handle)), parent, b.depList(), uintptr(len(b.deps))))
 }
 
 func (b *builder) addKernel(parent uintptr, n *driver.Node) error {
@@ -154,25 +158,26 @@ func (b *builder) addKernel(parent uintptr, n *driver.Node) error {
 	if err != nil {
 		return err
 	}
-	return checkLaunch(&n.Launch, b.addNode(cu.graphAddKernel, parent, made, kernel))
+	return checkLaunch(&n.Launch, b.addNode(cu.GraphAddKernelNode, parent, made, kernel))
 }
 
 var earlyEdge = edgeData{fromPort: portProgrammatic, kind: edgeProgrammatic}
 
 func addEarlyEdge(parent uintptr, from, to *node) error {
-	return check("adding an early edge to a graph", cu.graphAddDependencies.Fast(parent,
-		uintptr(unsafe.Pointer(&from.handle)), uintptr(unsafe.Pointer(&to.handle)), uintptr(unsafe.Pointer(&earlyEdge)), 1))
+	return check("adding an early edge to a graph", cu.GraphAddDependencies.Fast(parent,
+		uintptr(unsafe.Pointer(&from.handle)), uintptr(unsafe.Pointer(&to.handle)),
+		uintptr(unsafe.Pointer(&earlyEdge)), 1))
 }
 
 func (b *builder) addConditional(parent uintptr, n *driver.Node) error {
 	made := &b.nodes[n.ID]
 	params := conditionalNodeParams{
-		nodeType: nodeConditional, handle: made.condition, kind: conditionIf, size: 1, context: b.device.handle,
+		nodeType: nodeConditional, handle: made.condition, kind: conditionIf, size: 1, context: b.ctx.handle,
 	}
 	if n.Kind == driver.WhileNode {
 		params.kind = conditionWhile
 	}
-	r := cu.graphAddNode.Call(uintptr(unsafe.Pointer(&made.handle)), parent,
+	r := cu.GraphAddNode.Call(uintptr(unsafe.Pointer(&made.handle)), parent,
 		b.depList(), 0, uintptr(len(b.deps)), uintptr(unsafe.Pointer(&params)))
 	if err := check("adding a loop or branch to a graph", r); err != nil {
 		return err
@@ -184,35 +189,35 @@ func (b *builder) addCapture(parent uintptr, n *driver.Node) error {
 	var child, count uintptr
 	defer func() {
 		if child != 0 {
-			cu.graphDestroy.Fast(child)
+			cu.GraphDestroy.Fast(child)
 		}
 	}()
-	if err := b.device.capture(&child, n.Capture); err != nil {
+	if err := b.ctx.capture(&child, n.Capture); err != nil {
 		return err
 	}
-	if err := check("reading a capture", cu.graphGetNodes.Call(child, 0, uintptr(unsafe.Pointer(&count)))); err != nil {
+	if err := check("reading a capture", cu.GraphGetNodes.Call(child, 0, uintptr(unsafe.Pointer(&count)))); err != nil {
 		return err
 	}
 	if count == 0 {
 		return b.addEmpty(parent, &b.nodes[n.ID])
 	}
 	return check("adding a capture to a graph (it must not allocate: give the library a workspace)",
-		b.addNode(cu.graphAddChild, parent, &b.nodes[n.ID], child))
+		b.addNode(cu.GraphAddChildGraphNode, parent, &b.nodes[n.ID], child))
 }
 
 // capture leaves in child what fn puts on a stream. Relaxed mode lets every other
 // thread go on allocating and freeing meanwhile.
-func (d *device) capture(child *uintptr, fn func(stream uintptr, capturing bool) error) (err error) {
-	stream, err := d.streams.Get()
+func (c *context) capture(child *uintptr, fn func(stream uintptr, capturing bool) error) (err error) {
+	stream, err := c.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.Put(stream)
-	if err := check("starting a capture", cu.beginCapture.Fast(stream, captureRelaxed)); err != nil {
+	defer c.streams.Put(stream)
+	if err := check("starting a capture", cu.StreamBeginCapture.Fast(stream, captureRelaxed)); err != nil {
 		return err
 	}
 	defer func() {
-		r := cu.endCapture.Call(stream, uintptr(unsafe.Pointer(child)))
+		r := cu.StreamEndCapture.Call(stream, uintptr(unsafe.Pointer(child)))
 		if err == nil {
 			err = check("ending a capture (it must not wait for the GPU, and must rejoin any stream that it forks)", r)
 		}

@@ -15,78 +15,64 @@ const rebaseAfter = 500 * time.Millisecond
 // clock places timed events on the host's clock, by their distance from a recent
 // one whose place is known.
 type clock struct {
-	events driver.Pool[uintptr]
+	events driver.Pool[*fence]
 
 	mu       sync.Mutex
-	base     uintptr
+	base     *fence
 	baseTime time.Time
 }
 
-func (c *clock) close() {
-	if c.base != 0 {
-		c.events.Put(c.base)
+func (k *clock) close() {
+	if k.base != nil {
+		k.events.Put(k.base)
 	}
-	c.events.Drain()
+	k.events.Drain()
 }
 
-type stamp struct {
-	device *device
-	event  uintptr
-}
+type stamp struct{ fence *fence }
 
 func (q *queue) Stamp() (driver.Stamp, error) {
-	if err := q.device.startClock(); err != nil {
+	if err := q.ctx.startClock(); err != nil {
 		return nil, err
 	}
-	event, err := q.device.recordTime(q.stream)
+	f, err := q.ctx.mark(&q.ctx.clock.events, q.stream)
 	if err != nil {
 		return nil, err
 	}
-	return stamp{q.device, event}, nil
-}
-
-func (d *device) recordTime(stream uintptr) (uintptr, error) {
-	event, err := d.clock.events.Get()
-	if err != nil {
-		return 0, err
-	}
-	if err := d.record(event, stream); err != nil {
-		d.clock.events.Put(event)
-		return 0, err
-	}
-	return event, nil
+	return stamp{f}, nil
 }
 
 // startClock makes the first base: an event on an idle stream, which passes
 // just before the wait for it ends.
-func (d *device) startClock() error {
-	c := &d.clock
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.base != 0 {
+func (c *context) startClock() error {
+	k := &c.clock
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.base != nil {
 		return nil
 	}
-	err := d.aside(func(stream uintptr) (err error) {
-		c.base, err = d.recordTime(stream)
+	err := c.onIdleStream(func(stream uintptr) (err error) {
+		k.base, err = c.mark(&k.events, stream)
 		return err
 	})
-	c.baseTime = time.Now()
+	k.baseTime = time.Now()
 	return err
 }
 
 func (s stamp) Time() (time.Time, error) {
-	c := &s.device.clock
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	k := &s.fence.ctx.clock
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	var milliseconds float32
-	err := s.device.do(func() error {
-		return check("reading the GPU's clock", cu.eventElapsed.Call(uintptr(unsafe.Pointer(&milliseconds)), c.base, s.event))
-	})
+	err := s.fence.ctx.callChecked("reading the GPU's clock",
+		cu.EventElapsedTime, uintptr(unsafe.Pointer(&milliseconds)), k.base.event, s.fence.event)
 	elapsed := time.Duration(float64(milliseconds) * float64(time.Millisecond))
-	at, spent := c.baseTime.Add(elapsed), s.event
+	at := k.baseTime.Add(elapsed)
 	if err == nil && elapsed > rebaseAfter {
-		spent, c.base, c.baseTime = c.base, s.event, at
+		k.events.Put(k.base)
+		k.base, k.baseTime = s.fence, at
+	} else {
+		k.events.Put(s.fence)
 	}
-	c.events.Put(spent)
 	return at, err
 }

@@ -1,97 +1,93 @@
 package cuda
 
 import (
-	"runtime"
+	"fmt"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/kernflow/kernflow/internal/backend/dl"
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
-// context is one reference to a GPU's primary context, which is the one that
-// CUDA libraries use too.
+// context is an open GPU. It implements driver.Context.
 type context struct {
-	gpu, handle uintptr
-	// Each is set once the driver has refused such a call for want of a current
-	// context. A driver that asks it only of events leaves launches fast.
-	launchesBind, eventsBind, queriesBind atomic.Bool
+	*primaryContext
+	info     op.DeviceInfo
+	compiler func() (toolchain.Compiler, error)
+
+	fences driver.Pool[*fence]
+	// streams holds idle streams, for bulk transfers and captures.
+	streams driver.Pool[uintptr]
+	// downloads holds the pinned buffers that a queue's Download goes through.
+	downloads driver.Pool[[]byte]
+	stages    driver.Pool[*stage]
+	// stageTokens holds a token for each stage in use, which bounds pinned memory.
+	stageTokens chan struct{}
+	clock       clock
+	idle        idleKernel
+	// prints is set once a module that calls printf has been loaded.
+	prints atomic.Bool
 }
 
-func retainContext(gpu uintptr) (*context, error) {
-	c := &context{gpu: gpu}
-	return c, check("opening the GPU", cu.primaryCtxRetain.Call(uintptr(unsafe.Pointer(&c.handle)), gpu))
-}
-
-func (c *context) release() error {
-	return check("closing the GPU", cu.primaryCtxRelease.Fast(c.gpu))
-}
-
-// bind makes the context current until unbind. The thread's own context, if it
-// has one, comes back then, so that bindings nest.
-func (c *context) bind() uintptr {
-	runtime.LockOSThread()
-	r := cu.ctxPush.Fast(c.handle)
-	if result(r) != success {
-		runtime.UnlockOSThread()
+func newContext(primary *primaryContext, info op.DeviceInfo) *context {
+	c := &context{
+		primaryContext: primary,
+		info:           info,
+		compiler:       sync.OnceValues(func() (toolchain.Compiler, error) { return compilerFor(info.Capability) }),
+		stageTokens:    make(chan struct{}, maxStages),
 	}
-	return r
+	c.fences = c.fencePool(eventDisableTiming)
+	c.clock.events = c.fencePool(eventDefault)
+	c.streams = driver.Pool[uintptr]{Create: c.newStream, Destroy: c.destroyStream}
+	c.stages = driver.Pool[*stage]{Create: c.newStage, Destroy: c.destroyStage}
+	c.downloads.Create = func() ([]byte, error) { return c.allocPinned(smallBytes) }
+	c.downloads.Destroy = c.freePinned
+	return c
 }
 
-func (c *context) unbind() {
-	cu.ctxPop.Fast(0)
-	runtime.UnlockOSThread()
-}
+func (c *context) Info() op.DeviceInfo { return c.info }
 
-// do runs fn with the context current.
-func (c *context) do(fn func() error) error {
-	if err := check("making the context current", c.bind()); err != nil {
-		return err
+func (c *context) Traits() driver.Traits {
+	return driver.Traits{
+		Language:     op.CUDA,
+		Graphs:       true,
+		Conditionals: cu.version >= conditionalVersion && cu.GraphAddNode != 0 && cu.GraphConditionalHandleCreate != 0,
+		Early:        cu.version >= edgeDataVersion && cu.GraphAddDependencies != 0 && c.info.Capability.AtLeast(9, 0),
 	}
-	defer c.unbind()
-	return fn()
 }
 
-// call is f.Fast with the context current.
-func (c *context) call(f dl.Func, args ...uintptr) uintptr {
-	if r := c.bind(); result(r) != success {
-		return r
-	}
-	defer c.unbind()
-	return f.Fast(args...)
-}
+func (c *context) Compiler() (toolchain.Compiler, error) { return c.compiler() }
 
-// hot is call for a function that takes a stream or an event, from which recent
-// drivers find the context. One that cannot has done nothing when it fails.
-func (c *context) hot(mustBind *atomic.Bool, f dl.Func, args ...uintptr) uintptr {
-	if !mustBind.Load() {
-		r := f.Fast(args...)
-		if code := result(r); code != invalidContext && code != invalidHandle && code != contextDestroyed {
-			return r
+func (c *context) Alloc(bytes int64) (uintptr, error) {
+	var base uintptr
+	err := c.do(func() error {
+		r := cu.MemAlloc.Call(uintptr(unsafe.Pointer(&base)), uintptr(max(bytes, 1)))
+		if result(r) != outOfMemory {
+			return check("allocating memory", r)
 		}
-		mustBind.Store(true)
-	}
-	return c.call(f, args...)
+		var free, total int64
+		cu.MemGetInfo.Call(uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+		return fmt.Errorf("%w: %s has %d of %d bytes free, and %d are wanted; close some buffers or use smaller ones",
+			op.ErrOutOfMemory, c.info.Spec, free, total, bytes)
+	})
+	return base, err
 }
 
-// create calls a constructor whose parameters are the new handle and an integer.
-func (c *context) create(doing string, f dl.Func, arg uintptr) (uintptr, error) {
-	var handle uintptr
-	err := c.do(func() error { return check(doing, f.Call(uintptr(unsafe.Pointer(&handle)), arg)) })
-	return handle, err
+func (c *context) Free(base uintptr, _ int64) { c.call(cu.MemFree, base) }
+
+func (c *context) Close() error {
+	c.idle.close()
+	c.clock.close()
+	c.stages.Drain()
+	c.downloads.Drain()
+	c.fences.Drain()
+	c.streams.Drain()
+	return c.release()
 }
 
-func (c *context) newStream() (uintptr, error) {
-	return c.create("creating a stream", cu.streamCreate, streamNonBlocking)
-}
+func address(p driver.Pointer) uintptr { return p.Base + uintptr(p.Off) }
 
-func (c *context) destroyStream(stream uintptr) { c.call(cu.streamDestroy, stream) }
-
-func (c *context) newEvent(flags uintptr) (uintptr, error) {
-	return c.create("creating an event", cu.eventCreate, flags)
-}
-
-func (c *context) destroyEvent(event uintptr) { c.call(cu.eventDestroy, event) }
-
-func (c *context) record(event, stream uintptr) error {
-	return check("recording an event", c.hot(&c.eventsBind, cu.eventRecord, event, stream))
-}
+// hostAddress is for memory that cannot move: on the heap, or outside Go.
+func hostAddress(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }

@@ -124,8 +124,8 @@ func TestBulkTransfers(t *testing.T) {
 
 func TestStampsStayPreciseForDays(t *testing.T) {
 	r := newFakeRig(t)
-	after := func(d time.Duration) time.Time {
-		r.Must(r.queue.Launch(new(r.launch("tick", math.Float64bits(d.Seconds()*1e3)))))
+	after := func(c time.Duration) time.Time {
+		r.Must(r.queue.Launch(new(r.launch("tick", math.Float64bits(c.Seconds()*1e3)))))
 		s := must(r.queue.Stamp())
 		r.Must(must(r.queue.Mark()).Wait())
 		return must(s.Time())

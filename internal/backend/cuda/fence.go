@@ -3,6 +3,8 @@ package cuda
 import (
 	"runtime"
 	"time"
+
+	"github.com/kernflow/kernflow/internal/backend/driver"
 )
 
 // Fences are polled. An event that can wake a thread is slower to record, and
@@ -19,24 +21,29 @@ const (
 )
 
 type fence struct {
-	device *device
-	event  uintptr
+	ctx   *context
+	event uintptr
 	// state is notReady until the event has passed or failed.
 	state result
 }
 
-func (d *device) newFence() (*fence, error) {
-	event, err := d.newEvent(eventDisableTiming)
-	return &fence{device: d, event: event}, err
+// fencePool returns a pool of fences whose events have the given flags.
+func (c *context) fencePool(flags uintptr) driver.Pool[*fence] {
+	create := func() (*fence, error) {
+		event, err := c.newEvent(flags)
+		return &fence{ctx: c, event: event}, err
+	}
+	return driver.Pool[*fence]{Create: create, Destroy: func(f *fence) { c.destroyEvent(f.event) }}
 }
 
-func (d *device) mark(stream uintptr) (*fence, error) {
-	f, err := d.fences.Get()
+// mark records one of the pool's fences behind all that stream has been given.
+func (c *context) mark(pool *driver.Pool[*fence], stream uintptr) (*fence, error) {
+	f, err := pool.Get()
 	if err != nil {
 		return nil, err
 	}
-	if err := d.record(f.event, stream); err != nil {
-		d.fences.Put(f)
+	if err := check("recording an event", c.callUnbound(&c.eventsBind, cu.EventRecord, f.event, stream)); err != nil {
+		pool.Put(f)
 		return nil, err
 	}
 	f.state = notReady
@@ -44,8 +51,8 @@ func (d *device) mark(stream uintptr) (*fence, error) {
 }
 
 // finish waits for all that stream has been given.
-func (d *device) finish(stream uintptr) error {
-	f, err := d.mark(stream)
+func (c *context) finish(stream uintptr) error {
+	f, err := c.mark(&c.fences, stream)
 	if err != nil {
 		return err
 	}
@@ -54,19 +61,23 @@ func (d *device) finish(stream uintptr) error {
 
 func (f *fence) passed() bool {
 	if f.state == notReady {
-		f.state = result(f.device.hot(&f.device.eventsBind, cu.eventQuery, f.event))
+		f.state = result(f.ctx.callUnbound(&f.ctx.eventsBind, cu.EventQuery, f.event))
 	}
 	return f.state != notReady
 }
 
 func (f *fence) Poll(spin bool) bool {
-	if !f.passed() && spin {
+	if passed := f.passed(); passed || !spin {
+		return passed
+	}
+	start := time.Now()
+	for polls := 1; !f.passed(); polls++ {
 		// Reading the clock at every poll would make each answer later.
-		for start, polls := time.Now(), 1; !f.passed() && (polls%32 != 0 || time.Since(start) < pollSpin); {
-			polls++
+		if polls%32 == 0 && time.Since(start) >= pollSpin {
+			return false
 		}
 	}
-	return f.state != notReady
+	return true
 }
 
 func (f *fence) Wait() error {
@@ -75,11 +86,11 @@ func (f *fence) Wait() error {
 			pause(start)
 		}
 	}
-	d, err := f.device, check("waiting for the GPU", uintptr(f.state))
-	if d.prints.Load() {
+	err := check("waiting for the GPU", uintptr(f.state))
+	if f.ctx.prints.Load() {
 		f.flushPrints()
 	}
-	d.fences.Put(f)
+	f.ctx.fences.Put(f)
 	return err
 }
 
@@ -99,7 +110,7 @@ func pause(start time.Time) {
 // stdout when it synchronises, not when it is polled, and Go exits without
 // flushing that.
 func (f *fence) flushPrints() {
-	f.device.call(cu.eventSynchronize, f.event)
+	f.ctx.call(cu.EventSynchronize, f.event)
 	if cu.fflush != 0 {
 		cu.fflush.Fast(0)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 type graph struct {
-	device *device
+	ctx    *context
 	stream uintptr
 	// template outlives instantiation, as patches name its nodes.
 	template, exec uintptr
@@ -48,7 +48,7 @@ func (g *graph) describe(n *node, l *driver.Launch) (uintptr, error) {
 		g.kernel = kernelNodeParams{blocks: [3]uint32{1, 1, 1}, threads: [3]uint32{1, 1, 1}}
 		params = noParams[:]
 		if n.early {
-			f, err = g.device.idle.get(g.device)
+			f, err = g.ctx.idle.get(g.ctx)
 		}
 	case len(n.signals) > 0:
 		g.params = append(g.params[:0], params...)
@@ -64,10 +64,11 @@ func (g *graph) describe(n *node, l *driver.Launch) (uintptr, error) {
 	return uintptr(unsafe.Pointer(&g.kernel)), f.allowShared(g.kernel.sharedBytes)
 }
 
+// noParams is where the arguments of a kernel that never runs point.
 var noParams [maxParamBytes]byte
 
 func (g *graph) Patch(nodes []*driver.Node) error {
-	return g.device.do(func() error {
+	return g.ctx.do(func() error {
 		for _, n := range nodes {
 			if err := g.patch(&g.nodes[n.ID], &n.Launch); err != nil {
 				return err
@@ -85,21 +86,22 @@ func (g *graph) patch(n *node, l *driver.Launch) error {
 	if err != nil {
 		return err
 	}
-	if err := checkLaunch(l, cu.execSetKernel.Fast(g.exec, n.handle, kernel)); err != nil {
+	if err := checkLaunch(l, cu.GraphExecKernelNodeSetParams.Fast(g.exec, n.handle, kernel)); err != nil {
 		return err
 	}
 	return g.enable(n, true)
 }
 
 func (g *graph) enable(n *node, on bool) error {
-	if n.disabled != on {
+	if enabled := !n.disabled; enabled == on {
 		return nil
 	}
 	var flag uintptr
 	if on {
 		flag = 1
 	}
-	if err := check("switching a graph's kernel on or off", cu.execSetEnabled.Fast(g.exec, n.handle, flag)); err != nil {
+	r := cu.GraphNodeSetEnabled.Fast(g.exec, n.handle, flag)
+	if err := check("switching a graph's kernel on or off", r); err != nil {
 		return err
 	}
 	n.disabled = !on
@@ -107,15 +109,15 @@ func (g *graph) enable(n *node, on bool) error {
 }
 
 func (g *graph) Launch() error {
-	return check("launching a graph", g.device.call(cu.graphLaunch, g.exec, g.stream))
+	return check("launching a graph", g.ctx.call(cu.GraphLaunch, g.exec, g.stream))
 }
 
 func (g *graph) Close() {
 	if g.exec != 0 {
-		g.device.call(cu.execDestroy, g.exec)
+		g.ctx.call(cu.GraphExecDestroy, g.exec)
 	}
 	if g.template != 0 {
-		g.device.call(cu.graphDestroy, g.template)
+		g.ctx.call(cu.GraphDestroy, g.template)
 	}
 	g.exec, g.template = 0, 0
 }

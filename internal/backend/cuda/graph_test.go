@@ -105,7 +105,7 @@ func TestCaptures(t *testing.T) {
 		_, _ = capture(func(uintptr) error { panic(failure) })
 	}()
 	g := must(capture(func(stream uintptr) error {
-		return (&queue{device: r.Device.(*device), stream: stream}).Launch(new(r.add(p, 2)))
+		return (&queue{ctx: r.Device.(*context), stream: stream}).Launch(new(r.add(p, 2)))
 	}))
 	defer g.Close()
 	r.expectGraph("empty child<0{add}")

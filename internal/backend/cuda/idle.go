@@ -4,7 +4,9 @@ import (
 	_ "embed"
 	"sync"
 
+	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
 //go:embed idle.ptx
@@ -16,27 +18,27 @@ var idlePTX []byte
 // overtake those before it.
 type idleKernel struct {
 	mu       sync.Mutex
-	module   *module
+	module   driver.Module
 	function *function
 }
 
-func (k *idleKernel) get(d *device) (*function, error) {
+func (k *idleKernel) get(c *context) (*function, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.function != nil {
 		return k.function, nil
 	}
-	m, err := d.load(idlePTX)
+	m, err := c.Load(&toolchain.Binary{Code: idlePTX})
 	if err != nil {
 		return nil, err
 	}
-	f, err := m.function(&op.Signature{Name: "idle", Symbol: "idle"})
+	f, err := m.Function(&op.Signature{Name: "idle", Symbol: "idle"})
 	if err != nil {
 		m.Close()
 		return nil, err
 	}
-	k.module, k.function = m, f
-	return f, nil
+	k.module, k.function = m, f.(*function)
+	return k.function, nil
 }
 
 func (k *idleKernel) close() {

@@ -14,67 +14,52 @@ import (
 )
 
 type module struct {
-	device *device
+	ctx    *context
 	handle uintptr
 }
 
-func (d *device) Load(b *toolchain.Binary) (driver.Module, error) {
-	m, err := d.load(b.Code)
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
-}
-
-func (d *device) load(code []byte) (*module, error) {
+func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
 	// The copy is aligned, as a cubin must be, and ends in a zero, as PTX must.
-	image := slices.Concat(code, make([]byte, 16))
-	m := &module{device: d}
-	err := d.do(func() error {
-		return check("loading a module", cu.moduleLoadData.Call(uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&image[0]))))
-	})
+	image := slices.Concat(b.Code, make([]byte, 16))
+	m := &module{ctx: c}
+	err := c.callChecked("loading a module",
+		cu.ModuleLoadData, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&image[0])))
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Contains(code, []byte("vprintf")) {
-		d.prints.Store(true)
+	if bytes.Contains(b.Code, []byte("vprintf")) {
+		c.prints.Store(true)
 	}
 	return m, nil
 }
 
 func (m *module) Function(sig *op.Signature) (driver.Function, error) {
-	f, err := m.function(sig)
+	if sig.ParamBytes > maxParamBytes {
+		return nil, fmt.Errorf("%w: cuda: %s has %d bytes of parameters, and the limit is %d; "+
+			"pass large values in a buffer", op.ErrUnsupported, sig.Name, sig.ParamBytes, maxParamBytes)
+	}
+	f := &function{ctx: m.ctx, name: sig.Name, early: sig.StartsEarly(), offsets: make([]uintptr, len(sig.Params))}
+	for i, p := range sig.Params {
+		f.offsets[i] = uintptr(p.Offset)
+	}
+	err := m.ctx.do(func() error { return check("loading kernel "+sig.Name, f.load(m.handle, sig.Symbol)) })
 	if err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
-func (m *module) function(sig *op.Signature) (*function, error) {
-	if sig.ParamBytes > maxParamBytes {
-		return nil, fmt.Errorf("%w: cuda: %s has %d bytes of parameters, and the limit is %d; pass large values in a buffer",
-			op.ErrUnsupported, sig.Name, sig.ParamBytes, maxParamBytes)
-	}
-	f := &function{device: m.device, name: sig.Name, early: sig.StartsEarly(), offsets: make([]uintptr, len(sig.Params))}
-	for i, p := range sig.Params {
-		f.offsets[i] = uintptr(p.Offset)
-	}
-	return f, m.device.do(func() error { return check("loading kernel "+sig.Name, f.load(m.handle, sig.Symbol)) })
-}
-
 func (m *module) Global(symbol string) (uintptr, error) {
 	var base, size uintptr
-	err := m.device.do(func() error {
-		return check("finding variable "+symbol, cu.moduleGetGlobal.Call(
-			uintptr(unsafe.Pointer(&base)), uintptr(unsafe.Pointer(&size)), m.handle, uintptr(unsafe.Pointer(dl.CString(symbol)))))
-	})
+	err := m.ctx.callChecked("finding variable "+symbol, cu.ModuleGetGlobal, uintptr(unsafe.Pointer(&base)),
+		uintptr(unsafe.Pointer(&size)), m.handle, uintptr(unsafe.Pointer(dl.CString(symbol))))
 	return base, err
 }
 
-func (m *module) Close() { m.device.call(cu.moduleUnload, m.handle) }
+func (m *module) Close() { m.ctx.call(cu.ModuleUnload, m.handle) }
 
 type function struct {
-	device *device
+	ctx    *context
 	name   string
 	handle uintptr
 	early  bool
@@ -89,15 +74,16 @@ type function struct {
 }
 
 func (f *function) load(module uintptr, symbol string) uintptr {
-	r := cu.moduleGetFunction.Call(uintptr(unsafe.Pointer(&f.handle)), module, uintptr(unsafe.Pointer(dl.CString(symbol))))
+	name := dl.CString(symbol)
+	r := cu.ModuleGetFunction.Call(uintptr(unsafe.Pointer(&f.handle)), module, uintptr(unsafe.Pointer(name)))
 	// Left to the first launch, loading could wait for every running kernel.
-	if result(r) == success && cu.funcLoad != 0 {
-		r = cu.funcLoad.Fast(f.handle)
+	if result(r) == success && cu.FuncLoad != 0 {
+		r = cu.FuncLoad.Fast(f.handle)
 	}
 	attribute := func(which uintptr) int32 {
 		var value int32
 		if result(r) == success {
-			r = cu.funcGetAttribute.Call(uintptr(unsafe.Pointer(&value)), which, f.handle)
+			r = cu.FuncGetAttribute.Call(uintptr(unsafe.Pointer(&value)), which, f.handle)
 		}
 		return value
 	}
@@ -114,8 +100,8 @@ func (f *function) allowShared(size uint32) error {
 	if size <= f.sharedLimit.Load() {
 		return nil
 	}
-	// Going straight to the most leaves nothing for two queues to race over.
-	most := uint32(f.device.info.MaxSharedBytes - int(f.staticShared))
+	// Raising the limit straight to its maximum leaves nothing for two queues to race over.
+	most := uint32(f.ctx.info.MaxSharedBytes - int(f.staticShared))
 	if size > most {
 		return &op.ArgumentError{
 			Kernel: f.name,
@@ -123,7 +109,7 @@ func (f *function) allowShared(size uint32) error {
 			Got:    fmt.Sprint(size),
 		}
 	}
-	r := f.device.call(cu.funcSetAttribute, f.handle, funcMaxDynamicShared, uintptr(most))
+	r := f.ctx.call(cu.FuncSetAttribute, f.handle, funcMaxDynamicShared, uintptr(most))
 	if err := check("raising the shared memory of "+f.name, r); err != nil {
 		return err
 	}

@@ -13,33 +13,34 @@ import (
 // hostBuffers holds the open buffers of AllocHost, which every GPU can reach.
 var hostBuffers driver.Spans
 
-func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
+func (c *context) AllocHost(bytes int64) ([]byte, func(), error) {
 	// Pinned memory dies with its context, and a Go slice may outlive the device.
-	c, err := retainContext(d.gpu)
+	primary, err := retainContext(c.gpu)
 	if err != nil {
 		return nil, nil, err
 	}
-	data, err := c.allocPinned(max(bytes, 1))
+	data, err := primary.allocPinned(max(bytes, 1))
 	if err != nil {
-		_ = c.release()
+		_ = primary.release()
 		return nil, nil, err
 	}
 	clear(data)
 	hostBuffers.Add(data)
 	free := sync.OnceFunc(func() {
 		hostBuffers.Remove(data)
-		c.freePinned(data)
-		_ = c.release()
+		primary.freePinned(data)
+		_ = primary.release()
 	})
 	return data[:bytes:bytes], free, nil
 }
 
-func (c *context) allocPinned(bytes int64) ([]byte, error) {
+func (c *primaryContext) allocPinned(bytes int64) ([]byte, error) {
 	var base uintptr
 	err := c.do(func() error {
-		r := cu.memHostAlloc.Call(uintptr(unsafe.Pointer(&base)), uintptr(bytes), hostAllocPortable)
+		r := cu.MemHostAlloc.Call(uintptr(unsafe.Pointer(&base)), uintptr(bytes), hostAllocPortable)
 		if result(r) == outOfMemory {
-			return fmt.Errorf("%w: cuda cannot pin %d bytes of host memory; close some host buffers", op.ErrOutOfMemory, bytes)
+			return fmt.Errorf("%w: cuda cannot pin %d bytes of host memory; close some host buffers",
+				op.ErrOutOfMemory, bytes)
 		}
 		return check("pinning host memory", r)
 	})
@@ -49,4 +50,4 @@ func (c *context) allocPinned(bytes int64) ([]byte, error) {
 	return dl.Bytes(base, bytes), nil
 }
 
-func (c *context) freePinned(data []byte) { c.call(cu.memFreeHost, hostAddress(data)) }
+func (c *primaryContext) freePinned(data []byte) { c.call(cu.MemFreeHost, hostAddress(data)) }

@@ -13,7 +13,7 @@ import (
 const smallBytes = 64 << 10
 
 type queue struct {
-	device    *device
+	ctx       *context
 	stream    uintptr
 	config    launchConfig
 	arguments argumentList
@@ -24,12 +24,12 @@ type queue struct {
 
 var _ driver.GraphQueue = (*queue)(nil)
 
-func (d *device) NewQueue() (driver.Queue, error) {
-	stream, err := d.newStream()
+func (c *context) NewQueue() (driver.Queue, error) {
+	stream, err := c.newStream()
 	if err != nil {
 		return nil, err
 	}
-	return &queue{device: d, stream: stream}, nil
+	return &queue{ctx: c, stream: stream}, nil
 }
 
 func (q *queue) Launch(l *driver.Launch) error {
@@ -42,7 +42,8 @@ func (q *queue) Launch(l *driver.Launch) error {
 	if f.early {
 		q.config.attributes, q.config.attributeCount = &startEarly, 1
 	}
-	r := q.device.hot(&q.device.launchesBind, cu.launchKernel, uintptr(unsafe.Pointer(&q.config)), f.handle, q.arguments.point(f, l.Params), 0)
+	config, arguments := uintptr(unsafe.Pointer(&q.config)), q.arguments.point(f, l.Params)
+	r := q.ctx.callUnbound(&q.ctx.launchesBind, cu.LaunchKernelEx, config, f.handle, arguments, 0)
 	q.arguments.params = nil
 	return checkLaunch(l, r)
 }
@@ -51,21 +52,22 @@ func checkLaunch(l *driver.Launch, r uintptr) error {
 	if result(r) == success {
 		return nil
 	}
-	return check(fmt.Sprintf("launching %s on %v blocks of %v threads", l.Function.(*function).name, l.Blocks, l.Threads), r)
+	name := l.Function.(*function).name
+	return check(fmt.Sprintf("launching %s on %v blocks of %v threads", name, l.Blocks, l.Threads), r)
 }
 
 func (q *queue) Copy(dst, src driver.Pointer, bytes int64) error {
-	return check("copying", q.device.call(cu.copyDtoD, address(dst), address(src), uintptr(bytes), q.stream))
+	return check("copying", q.ctx.call(cu.MemcpyDtoDAsync, address(dst), address(src), uintptr(bytes), q.stream))
 }
 
 func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
-	return check("filling", q.device.call(cu.memset, address(dst), uintptr(value), uintptr(bytes), q.stream))
+	return check("filling", q.ctx.call(cu.MemsetD8Async, address(dst), uintptr(value), uintptr(bytes), q.stream))
 }
 
 func (q *queue) Upload(dst driver.Pointer, src []byte) error {
 	for part := range slices.Chunk(src, smallBytes) {
 		q.outgoing = append(q.outgoing[:0], part...)
-		r := q.device.call(cu.copyHtoD, address(dst), hostAddress(q.outgoing), uintptr(len(part)), q.stream)
+		r := q.ctx.call(cu.MemcpyHtoDAsync, address(dst), hostAddress(q.outgoing), uintptr(len(part)), q.stream)
 		if err := check("uploading", r); err != nil {
 			return err
 		}
@@ -77,50 +79,50 @@ func (q *queue) Upload(dst driver.Pointer, src []byte) error {
 // Download goes through pinned memory, as a copy to pageable memory would spin
 // inside the driver for as long as the stream is busy.
 func (q *queue) Download(dst []byte, src driver.Pointer) error {
-	d := q.device
-	landing, err := d.landings.Get()
+	c := q.ctx
+	pinned, err := c.downloads.Get()
 	if err != nil {
 		return err
 	}
-	defer d.landings.Put(landing)
+	defer c.downloads.Put(pinned)
 	for part := range slices.Chunk(dst, smallBytes) {
-		r := d.call(cu.copyDtoH, hostAddress(landing), address(src), uintptr(len(part)), q.stream)
+		r := c.call(cu.MemcpyDtoHAsync, hostAddress(pinned), address(src), uintptr(len(part)), q.stream)
 		if err := check("downloading", r); err != nil {
 			return err
 		}
-		if err := d.finish(q.stream); err != nil {
+		if err := c.finish(q.stream); err != nil {
 			return err
 		}
-		src.Off += int64(copy(part, landing))
+		src.Off += int64(copy(part, pinned))
 	}
 	return nil
 }
 
 func (q *queue) After(other driver.Queue) error {
 	o := other.(*queue)
-	f, err := o.device.mark(o.stream)
+	f, err := o.ctx.mark(&o.ctx.fences, o.stream)
 	if err != nil {
 		return err
 	}
 	// The wait holds on to this recording, so the event is free to be used again.
-	defer o.device.fences.Put(f)
-	return check("ordering two streams", q.device.call(cu.streamWaitEvent, q.stream, f.event, 0))
+	defer o.ctx.fences.Put(f)
+	return check("ordering two streams", q.ctx.call(cu.StreamWaitEvent, q.stream, f.event, 0))
 }
 
 func (q *queue) Mark() (driver.Fence, error) {
-	f, err := q.device.mark(q.stream)
+	f, err := q.ctx.mark(&q.ctx.fences, q.stream)
 	if err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
-// Idle is sooner than an event, which is one more command for the GPU to reach. What
-// kernels print needs a fence to be flushed.
+// Idle answers sooner than an event, which is one more command for the GPU to reach. It
+// never reports true once kernels may print, since only a fence flushes their output.
 func (q *queue) Idle() bool {
 	const polls = 48
-	for i := 0; i < polls && !q.device.prints.Load(); i++ {
-		if r := result(q.device.hot(&q.device.queriesBind, cu.streamQuery, q.stream)); r != notReady {
+	for i := 0; i < polls && !q.ctx.prints.Load(); i++ {
+		if r := result(q.ctx.callUnbound(&q.ctx.queriesBind, cu.StreamQuery, q.stream)); r != notReady {
 			return r == success
 		}
 	}
@@ -130,9 +132,9 @@ func (q *queue) Idle() bool {
 func (*queue) Swappable(f driver.Function) bool { return f.(*function).swappable }
 
 func (q *queue) Native(fn func(stream uintptr) error) error {
-	return q.device.do(func() error { return fn(q.stream) })
+	return q.ctx.do(func() error { return fn(q.stream) })
 }
 
 func (q *queue) Close() error {
-	return check("closing a stream", q.device.call(cu.streamDestroy, q.stream))
+	return check("closing a stream", q.ctx.call(cu.StreamDestroy, q.stream))
 }

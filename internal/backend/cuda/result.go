@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/kernflow/kernflow/internal/backend/dl"
@@ -25,32 +26,26 @@ const (
 // Error gives the driver's own words for the result.
 func (r result) Error() string {
 	var name, text uintptr
-	cu.getErrorName.Call(uintptr(r), uintptr(unsafe.Pointer(&name)))
-	cu.getErrorString.Call(uintptr(r), uintptr(unsafe.Pointer(&text)))
+	cu.GetErrorName.Call(uintptr(r), uintptr(unsafe.Pointer(&name)))
+	cu.GetErrorString.Call(uintptr(r), uintptr(unsafe.Pointer(&text)))
 	if name == 0 {
 		return fmt.Sprintf("CUDA error %d", uint32(r))
 	}
 	return fmt.Sprintf("%s (%s)", dl.GoString(text), dl.GoString(name))
 }
 
-// sticky reports whether the context fails all work from now on: after a fault
-// in a kernel, a time-out, or a fault of the hardware.
-func (r result) sticky() bool {
-	switch r {
-	case 214, 220, 226, 700, 702, contextDestroyed, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911:
-		return true
-	default:
-		return false
-	}
-}
+// sticky lists the results after which the context fails all work: a fault in a
+// kernel, a time-out, or a fault of the hardware.
+var sticky = []result{214, 220, 226, 700, 702, contextDestroyed, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}
 
 // check turns what a driver function returned into an error that says what was
 // being done.
 func check(doing string, returned uintptr) error {
-	switch r := result(returned); {
+	r := result(returned)
+	switch {
 	case r == success:
 		return nil
-	case r.sticky():
+	case slices.Contains(sticky, r):
 		return fmt.Errorf("%w: cuda: %w; restart the process to use this GPU again, "+
 			"and open the device WithChecks to find a kernel that goes out of bounds", op.ErrDeviceLost, r)
 	case r == outOfMemory:

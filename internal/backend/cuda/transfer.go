@@ -11,113 +11,116 @@ import (
 )
 
 // The link moves only pinned memory, and is several times as fast as one core
-// fills it. So several workers share out the chunks of a transfer. Each has a
-// stage of two pinned slots, and copies one while the other is on the link.
+// fills it. So several goroutines share out the chunks of a transfer. Each has a
+// stage of two pinned buffers, and copies one while the other is on the link.
 const (
 	minChunk = 256 << 10
 	maxChunk = 2 << 20
-	// workerBytes is the least that repays waking a worker.
-	workerBytes = 1 << 20
-	maxWorkers  = 12
+	// copierBytes is the least that repays waking a goroutine.
+	copierBytes = 1 << 20
+	maxCopiers  = 12
 	// maxStages leaves room for small transfers beside a large one.
-	maxStages = maxWorkers + 4
+	maxStages = maxCopiers + 4
 )
 
-func (d *device) Write(dst driver.Pointer, src []byte) error {
-	return d.move(&transfer{host: src, device: address(dst), upload: true})
+func (c *context) Write(dst driver.Pointer, src []byte) error {
+	return c.move(&transfer{host: src, base: address(dst), upload: true})
 }
 
-func (d *device) Read(dst []byte, src driver.Pointer) error {
-	return d.move(&transfer{host: dst, device: address(src)})
+func (c *context) Read(dst []byte, src driver.Pointer) error {
+	return c.move(&transfer{host: dst, base: address(src)})
 }
 
-func (d *device) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.Pointer, bytes int64) (bool, error) {
-	p, ok := peer.(*device)
-	if !ok || p.gpu != d.gpu && !d.reach(p) {
+func (c *context) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.Pointer, bytes int64) (bool, error) {
+	p, ok := peer.(*context)
+	reachable := ok && (p.gpu == c.gpu || c.enablePeer(p))
+	if !reachable {
 		return false, nil
 	}
-	return true, d.aside(func(stream uintptr) error {
-		if p.gpu == d.gpu {
-			return check("copying", d.call(cu.copyDtoD, address(dst), address(src), uintptr(bytes), stream))
+	return true, c.onIdleStream(func(stream uintptr) error {
+		if p.gpu == c.gpu {
+			return check("copying", c.call(cu.MemcpyDtoDAsync, address(dst), address(src), uintptr(bytes), stream))
 		}
 		return check("copying between GPUs",
-			d.call(cu.copyPeer, address(dst), d.handle, address(src), p.handle, uintptr(bytes), stream))
+			c.call(cu.MemcpyPeerAsync, address(dst), c.handle, address(src), p.handle, uintptr(bytes), stream))
 	})
 }
 
-// reach gives d direct access to the memory of another GPU, if it can have it.
-func (d *device) reach(peer *device) bool {
+// enablePeer gives c direct access to the memory of another GPU, if it can have it.
+func (c *context) enablePeer(peer *context) bool {
 	var can int32
-	if cu.deviceCanAccessPeer.Call(uintptr(unsafe.Pointer(&can)), d.gpu, peer.gpu); can == 0 {
+	cu.DeviceCanAccessPeer.Call(uintptr(unsafe.Pointer(&can)), c.gpu, peer.gpu)
+	if can == 0 {
 		return false
 	}
-	r := result(d.call(cu.ctxEnablePeer, peer.handle, 0))
+	r := result(c.call(cu.CtxEnablePeerAccess, peer.handle, 0))
 	return r == success || r == peerAlreadyEnabled
 }
 
-// aside lets submit put work on an idle stream, and waits for it.
-func (d *device) aside(submit func(stream uintptr) error) error {
-	stream, err := d.streams.Get()
+// onIdleStream lets submit put work on an idle stream, and waits for it.
+func (c *context) onIdleStream(submit func(stream uintptr) error) error {
+	stream, err := c.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.Put(stream)
+	defer c.streams.Put(stream)
 	if err := submit(stream); err != nil {
 		return err
 	}
-	return d.finish(stream)
+	return c.finish(stream)
 }
 
 type transfer struct {
 	host   []byte
-	device uintptr
+	base   uintptr
 	upload bool
 
 	stream uintptr
 	chunk  int
-	// claimed is the offset of the first chunk that no worker has taken.
+	// claimed is the offset of the first chunk that no goroutine has taken.
 	claimed atomic.Int64
 }
 
-func (d *device) move(t *transfer) error {
+func (c *context) move(t *transfer) error {
 	if len(t.host) == 0 {
 		return nil
 	}
-	stream, err := d.streams.Get()
+	stream, err := c.streams.Get()
 	if err != nil {
 		return err
 	}
-	defer d.streams.Put(stream)
+	defer c.streams.Put(stream)
 	t.stream = stream
-	if !hostBuffers.Hold(t.host) {
-		return d.moveStaged(t)
+	if !hostBuffers.Contains(t.host) {
+		return c.moveStaged(t)
 	}
-	if err := d.do(func() error { return t.send(t.host, 0) }); err != nil {
+	if err := c.do(func() error { return t.send(t.host, 0) }); err != nil {
 		return err
 	}
-	return d.finish(stream)
+	return c.finish(stream)
 }
 
-func (d *device) moveStaged(t *transfer) error {
-	workers := d.hire(min(len(t.host)/workerBytes, maxWorkers, runtime.GOMAXPROCS(0)))
-	// Four chunks each let a worker's copying overlap the link's.
-	t.chunk = min(max(len(t.host)/(4*workers)&^(minChunk-1), minChunk), maxChunk)
-	errs := make([]error, workers)
+func (c *context) moveStaged(t *transfer) error {
+	copiers := c.reserveStages(min(len(t.host)/copierBytes, maxCopiers, runtime.GOMAXPROCS(0)))
+	// Four chunks each let a goroutine's copying overlap the link's.
+	quarter := len(t.host) / (4 * copiers)
+	t.chunk = min(max(quarter&^(minChunk-1), minChunk), maxChunk)
+	errs := make([]error, copiers)
 	var wg sync.WaitGroup
-	for i := 1; i < workers; i++ {
-		wg.Go(func() { errs[i] = d.work(t) })
+	for i := 1; i < copiers; i++ {
+		wg.Go(func() { errs[i] = c.copyChunks(t) })
 	}
-	errs[0] = d.work(t)
+	errs[0] = c.copyChunks(t)
 	wg.Wait()
 	return cmp.Or(errs...)
 }
 
-// hire waits for the right to one stage, and takes up to want if they are free.
-func (d *device) hire(want int) int {
-	d.stagers <- struct{}{}
+// reserveStages waits for one stage, takes up to want if they are free, and returns the number.
+func (c *context) reserveStages(want int) int {
+	c.stageTokens <- struct{}{}
 	for n := 1; n < want; n++ {
 		select {
-		case d.stagers <- struct{}{}:
+		case c.stageTokens <- struct{}{}:
 		default:
 			return n
 		}
@@ -125,40 +128,41 @@ func (d *device) hire(want int) int {
 	return max(want, 1)
 }
 
-// work moves chunks until none is left, and gives up one right to a stage.
-func (d *device) work(t *transfer) error {
-	defer func() { <-d.stagers }()
-	s, err := d.stages.Get()
+// copyChunks moves chunks until none is left, and releases one reserved stage.
+func (c *context) copyChunks(t *transfer) error {
+	defer func() { <-c.stageTokens }()
+	s, err := c.stages.Get()
 	if err != nil {
 		return err
 	}
-	if err := d.do(func() error { return t.pump(s) }); err != nil {
-		// A slot may still be on the link.
-		_ = d.finish(t.stream)
-		d.destroyStage(s)
+	if err := c.do(func() error { return t.run(s) }); err != nil {
+		// A buffer may still be on the link.
+		_ = c.finish(t.stream)
+		c.destroyStage(s)
 		return err
 	}
-	d.stages.Put(s)
+	c.stages.Put(s)
 	return nil
 }
 
-func (t *transfer) pump(s *stage) error {
+// run moves chunks through the two buffers of s in turn.
+func (t *transfer) run(s *stage) error {
 	for turn := 0; ; turn ^= 1 {
-		if err := t.land(&s.slots[turn]); err != nil {
+		if err := t.complete(&s.buffers[turn]); err != nil {
 			return err
 		}
 		off := int(t.claimed.Add(int64(t.chunk))) - t.chunk
 		if off >= len(t.host) {
-			return t.land(&s.slots[turn^1])
+			return t.complete(&s.buffers[turn^1])
 		}
-		if err := t.start(&s.slots[turn], off); err != nil {
+		if err := t.start(&s.buffers[turn], off); err != nil {
 			return err
 		}
 	}
 }
 
 // start puts the chunk at off on the link.
-func (t *transfer) start(s *slot, off int) error {
+func (t *transfer) start(s *stageBuffer, off int) error {
 	s.chunk = t.host[off:min(off+t.chunk, len(t.host))]
 	if t.upload {
 		copy(s.pinned, s.chunk)
@@ -166,15 +170,15 @@ func (t *transfer) start(s *slot, off int) error {
 	if err := t.send(s.pinned[:len(s.chunk)], off); err != nil {
 		return err
 	}
-	return check("recording an event", cu.eventRecord.Fast(s.event, t.stream))
+	return check("recording an event", cu.EventRecord.Fast(s.event, t.stream))
 }
 
-// land waits for the slot's chunk, if it has one, and so frees the slot.
-func (t *transfer) land(s *slot) error {
+// complete waits for the buffer's chunk, if it has one, and so frees the buffer.
+func (t *transfer) complete(s *stageBuffer) error {
 	if s.chunk == nil {
 		return nil
 	}
-	if err := check("waiting for a transfer", cu.eventSynchronize.Fast(s.event)); err != nil {
+	if err := check("waiting for a transfer", cu.EventSynchronize.Fast(s.event)); err != nil {
 		return err
 	}
 	if !t.upload {
@@ -185,34 +189,34 @@ func (t *transfer) land(s *slot) error {
 }
 
 func (t *transfer) send(pinned []byte, off int) error {
-	host, device, size := hostAddress(pinned), t.device+uintptr(off), uintptr(len(pinned))
+	host, onGPU, size := hostAddress(pinned), t.base+uintptr(off), uintptr(len(pinned))
 	if t.upload {
-		return check("uploading", cu.copyHtoD.Fast(device, host, size, t.stream))
+		return check("uploading", cu.MemcpyHtoDAsync.Fast(onGPU, host, size, t.stream))
 	}
-	return check("downloading", cu.copyDtoH.Fast(host, device, size, t.stream))
+	return check("downloading", cu.MemcpyDtoHAsync.Fast(host, onGPU, size, t.stream))
 }
 
 type stage struct {
-	pinned []byte
-	slots  [2]slot
+	pinned  []byte
+	buffers [2]stageBuffer
 }
 
-type slot struct {
+type stageBuffer struct {
 	pinned []byte
 	event  uintptr
 	// chunk is the part of the Go slice that is on its way through pinned.
 	chunk []byte
 }
 
-func (c *context) newStage() (*stage, error) {
+func (c *primaryContext) newStage() (*stage, error) {
 	pinned, err := c.allocPinned(2 * maxChunk)
 	if err != nil {
 		return nil, err
 	}
 	s := &stage{pinned: pinned}
-	for i := range s.slots {
-		s.slots[i].pinned = pinned[i*maxChunk:][:maxChunk]
-		if s.slots[i].event, err = c.newEvent(eventDisableTiming); err != nil {
+	for i := range s.buffers {
+		s.buffers[i].pinned = pinned[i*maxChunk:][:maxChunk]
+		if s.buffers[i].event, err = c.newEvent(eventDisableTiming); err != nil {
 			c.destroyStage(s)
 			return nil, err
 		}
@@ -220,10 +224,10 @@ func (c *context) newStage() (*stage, error) {
 	return s, nil
 }
 
-func (c *context) destroyStage(s *stage) {
-	for _, slot := range s.slots {
-		if slot.event != 0 {
-			c.destroyEvent(slot.event)
+func (c *primaryContext) destroyStage(s *stage) {
+	for _, b := range s.buffers {
+		if b.event != 0 {
+			c.destroyEvent(b.event)
 		}
 	}
 	c.freePinned(s.pinned)

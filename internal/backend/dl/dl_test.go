@@ -5,6 +5,7 @@ package dl
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -100,4 +101,25 @@ func TestNotifyAndIgnoreMeanwhileStay(t *testing.T) {
 	})
 	expect(t, syscall.SIGUSR1, goAction.handler)
 	expect(t, syscall.SIGUSR2, goAction.handler)
+}
+
+func TestBindFields(t *testing.T) {
+	var api struct {
+		E      Func `suffix:"xit"`
+		Ex     Func `suffix:"it" optional:"true"`
+		Absent Func `optional:"true"`
+		other  int
+	}
+	lib := libc(t)
+	if err := lib.BindFields("_", &api); err != nil {
+		t.Fatal(err)
+	}
+	got := []Func{api.E, api.Ex, api.Absent, Func(api.other)}
+	exit := lib.Lookup("_Exit")
+	if want := []Func{exit, exit, 0, 0}; !slices.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
+	}
+	if err := lib.BindFields("kf", &api); err == nil || !strings.HasSuffix(err.Error(), "lacks kfExit") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -1,12 +1,11 @@
 // Package dl is what all bindings share: it opens C libraries without cgo, calls
 // their functions, and keeps them from breaking Go's signal handling.
-//
-// It imports no other package of kernflow.
 package dl
 
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -44,7 +43,8 @@ func (l *Library) Lookup(symbol string) Func { return Func(lookup(l.handle, symb
 func (l *Library) Bind(symbols map[string]*Func) error {
 	var missing []string
 	for symbol, f := range symbols {
-		if *f = l.Lookup(symbol); *f == 0 {
+		*f = l.Lookup(symbol)
+		if *f == 0 {
 			missing = append(missing, symbol)
 		}
 	}
@@ -53,6 +53,22 @@ func (l *Library) Bind(symbols map[string]*Func) error {
 		return fmt.Errorf("%s lacks %s", l.Path, strings.Join(missing, ", "))
 	}
 	return nil
+}
+
+// BindFields is Bind for the exported fields of the struct that api points to, which
+// are all of type Func. A field's symbol is the prefix, its name and its "suffix" tag.
+// One with the tag optional:"true" stays 0 if the library lacks it.
+func (l *Library) BindFields(prefix string, api any) error {
+	required := map[string]*Func{}
+	for field, value := range reflect.ValueOf(api).Elem().Fields() {
+		symbol := prefix + field.Name + field.Tag.Get("suffix")
+		if field.Tag.Get("optional") == "true" {
+			value.SetUint(uint64(l.Lookup(symbol)))
+		} else if field.IsExported() {
+			required[symbol] = value.Addr().Interface().(*Func)
+		}
+	}
+	return l.Bind(required)
 }
 
 // Close unloads the library. None of its code may be running.

@@ -53,11 +53,14 @@ func GuardFaults(install func()) {
 	}
 	kept.guard = install
 	install()
-	for _, sig := range []syscall.Signal{syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT} {
+	for _, sig := range []syscall.Signal{
+		syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT,
+	} {
 		kept.saved[sig] = actionOf(sig)
 	}
 }
 
+// keep runs foreign. lendFPE is 1 if it may keep SIGFPE, and else 0.
 func keep(lendFPE int, foreign func()) {
 	kept.Lock()
 	if kept.calls == 0 {
@@ -82,6 +85,7 @@ func keep(lendFPE int, foreign func()) {
 	foreign()
 }
 
+// repair puts back the handlers that foreign code has changed.
 func repair() {
 	for sig := syscall.Signal(1); sig < signalLimit; sig++ {
 		if sig == syscall.SIGFPE && kept.lendingFPE > 0 {
@@ -98,16 +102,19 @@ func repair() {
 // code has.
 func rightAction(sig syscall.Signal, now action) action {
 	saved, ignored := kept.saved[sig], signal.Ignored(sig)
+	newlyIgnored, noLongerIgnored := ignored && !kept.ignored[sig], !ignored && kept.ignored[sig]
+	handledByGo := now.handler == goAction.handler
 	switch {
-	case ignored && !kept.ignored[sig] && now.handler != goAction.handler:
+	case newlyIgnored && !handledByGo:
 		return action{handler: ignoreHandler}
-	case saved.handler <= ignoreHandler && (now.handler == goAction.handler || kept.ignored[sig] && !ignored):
+	case saved.handler <= ignoreHandler && (handledByGo || noLongerIgnored):
 		return goAction
 	default:
 		return saved
 	}
 }
 
+// adoptFPE keeps a library's handler of SIGFPE, but on the signal stack, as Go demands.
 func adoptFPE() {
 	if now := actionOf(syscall.SIGFPE); now.handler > ignoreHandler {
 		now.flags |= onStack

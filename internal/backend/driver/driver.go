@@ -1,15 +1,14 @@
 // Package driver is the small interface that each back end implements: load
 // modules, allocate, and run commands on queues. Whatever back ends share is
-// written once, here or in package local.
+// written once, here or in package device.
 //
 // Back ends wrap op.ErrNoDevice, op.ErrOutOfMemory, op.ErrDeviceLost and
 // op.ErrUnsupported in errors that say what to do. A failed call leaves the
 // device usable unless it reports op.ErrDeviceLost.
-//
-// It imports packages compile and ir.
 package driver
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -25,6 +24,11 @@ type Backend interface {
 	// build compiles, through the caller's cache, any code that the back end
 	// itself needs.
 	Open(index int, build BuildFunc) (Context, error)
+}
+
+// FormatUUID writes a device's UUID, so that back ends that share a GPU agree on it.
+func FormatUUID(u [16]byte) string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 }
 
 // BuildFunc compiles p with the device's Compiler, or finds it in the cache, and

@@ -11,7 +11,7 @@ const (
 	IfNode                          // runs Body if its condition is set
 )
 
-// Node is one step of a graph. A list of nodes is in an order that is safe to
+// Node is a vertex of a graph. A list of nodes is in an order that is safe to
 // run one by one.
 type Node struct {
 	Kind NodeKind

@@ -30,8 +30,8 @@ func (s *Spans) Remove(b []byte) {
 	delete(s.ends, start(b))
 }
 
-// Hold reports whether one of the ranges has all of b.
-func (s *Spans) Hold(b []byte) bool {
+// Contains reports whether one of the ranges has all of b.
+func (s *Spans) Contains(b []byte) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	first := start(b)

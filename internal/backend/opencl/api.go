@@ -7,18 +7,18 @@ import (
 	"github.com/kernflow/kernflow/internal/backend/dl"
 )
 
-// cl holds the functions in use, all of OpenCL 1.2. It is filled once, by bind.
+// cl holds the functions in use, all of OpenCL 1.2, by their names in CL/cl.h. It is
+// filled once, by bind.
 var cl struct {
-	getPlatformIDs, getPlatformInfo, getDeviceIDs, getDeviceInfo       dl.Func
-	createContext, releaseContext                                      dl.Func
-	createQueue, releaseQueue, flush, finish                           dl.Func
-	createBuffer, createSubBuffer, releaseMem                          dl.Func
-	createFromSource, createFromBinary, buildProgram, releaseProgram   dl.Func
-	getProgramInfo, getBuildInfo                                       dl.Func
-	createKernel, releaseKernel, setArg                                dl.Func
-	getKernelInfo, getArgInfo, getGroupInfo                            dl.Func
-	launch, read, write, copy, fill, mapBuffer, unmap, marker, barrier dl.Func
-	waitForEvents, getEventInfo, getEventProfilingInfo, releaseEvent   dl.Func
+	GetPlatformIDs, GetPlatformInfo, GetDeviceIDs, GetDeviceInfo, CreateContext, ReleaseContext  dl.Func
+	CreateCommandQueue, ReleaseCommandQueue, Flush, Finish                                       dl.Func
+	CreateBuffer, CreateSubBuffer, ReleaseMemObject, EnqueueMapBuffer, EnqueueUnmapMemObject     dl.Func
+	CreateProgramWithSource, CreateProgramWithBinary, BuildProgram, ReleaseProgram               dl.Func
+	GetProgramInfo, GetProgramBuildInfo, GetKernelInfo, GetKernelArgInfo, GetKernelWorkGroupInfo dl.Func
+	CreateKernel, ReleaseKernel, SetKernelArg, EnqueueNDRangeKernel                              dl.Func
+	EnqueueReadBuffer, EnqueueWriteBuffer, EnqueueCopyBuffer, EnqueueFillBuffer                  dl.Func
+	EnqueueMarkerWithWaitList, EnqueueBarrierWithWaitList                                        dl.Func
+	WaitForEvents, GetEventInfo, GetEventProfilingInfo, ReleaseEvent                             dl.Func
 }
 
 func bind() error {
@@ -31,46 +31,7 @@ func bind() error {
 	if err != nil {
 		return err
 	}
-	return library.Bind(map[string]*dl.Func{
-		"clGetPlatformIDs":             &cl.getPlatformIDs,
-		"clGetPlatformInfo":            &cl.getPlatformInfo,
-		"clGetDeviceIDs":               &cl.getDeviceIDs,
-		"clGetDeviceInfo":              &cl.getDeviceInfo,
-		"clCreateContext":              &cl.createContext,
-		"clReleaseContext":             &cl.releaseContext,
-		"clCreateCommandQueue":         &cl.createQueue,
-		"clReleaseCommandQueue":        &cl.releaseQueue,
-		"clFlush":                      &cl.flush,
-		"clFinish":                     &cl.finish,
-		"clCreateBuffer":               &cl.createBuffer,
-		"clCreateSubBuffer":            &cl.createSubBuffer,
-		"clReleaseMemObject":           &cl.releaseMem,
-		"clCreateProgramWithSource":    &cl.createFromSource,
-		"clCreateProgramWithBinary":    &cl.createFromBinary,
-		"clBuildProgram":               &cl.buildProgram,
-		"clReleaseProgram":             &cl.releaseProgram,
-		"clGetProgramInfo":             &cl.getProgramInfo,
-		"clGetProgramBuildInfo":        &cl.getBuildInfo,
-		"clCreateKernel":               &cl.createKernel,
-		"clReleaseKernel":              &cl.releaseKernel,
-		"clSetKernelArg":               &cl.setArg,
-		"clGetKernelInfo":              &cl.getKernelInfo,
-		"clGetKernelArgInfo":           &cl.getArgInfo,
-		"clGetKernelWorkGroupInfo":     &cl.getGroupInfo,
-		"clEnqueueNDRangeKernel":       &cl.launch,
-		"clEnqueueReadBuffer":          &cl.read,
-		"clEnqueueWriteBuffer":         &cl.write,
-		"clEnqueueCopyBuffer":          &cl.copy,
-		"clEnqueueFillBuffer":          &cl.fill,
-		"clEnqueueMapBuffer":           &cl.mapBuffer,
-		"clEnqueueUnmapMemObject":      &cl.unmap,
-		"clEnqueueMarkerWithWaitList":  &cl.marker,
-		"clEnqueueBarrierWithWaitList": &cl.barrier,
-		"clWaitForEvents":              &cl.waitForEvents,
-		"clGetEventInfo":               &cl.getEventInfo,
-		"clGetEventProfilingInfo":      &cl.getEventProfilingInfo,
-		"clReleaseEvent":               &cl.releaseEvent,
-	})
+	return library.BindFields("cl", &cl)
 }
 
 // The constants of CL/cl.h and CL/cl_ext.h, with the same names.
@@ -141,7 +102,7 @@ type query struct {
 
 func ask(get dl.Func, args ...uintptr) query { return query{get, args} }
 
-// into returns the size of the whole answer.
+// into writes up to room bytes of the answer, and returns the size of all of it.
 func (q query) into(answer unsafe.Pointer, room uintptr) (uintptr, status) {
 	var pins runtime.Pinner
 	defer pins.Unpin()

@@ -1,7 +1,5 @@
 // Package opencl drives any device of OpenCL 1.2 or later, through the system's
 // OpenCL library, which it loads on first use.
-//
-// It imports packages compile, dl, driver and ir.
 package opencl
 
 import (
@@ -39,13 +37,10 @@ func (backend) Open(index int, build driver.BuildFunc) (driver.Context, error) {
 		return nil, err
 	}
 	if index < 0 || index >= len(found) {
-		return nil, fmt.Errorf("%w: opencl:%d: the last OpenCL device here is opencl:%d", op.ErrNoDevice, index, len(found)-1)
+		return nil, fmt.Errorf("%w: opencl:%d: the last OpenCL device here is opencl:%d",
+			op.ErrNoDevice, index, len(found)-1)
 	}
-	d := &device{hardware: found[index], build: build, buffers: map[uintptr]*buffer{}}
-	if err := d.open(); err != nil {
-		return nil, err
-	}
-	return d, nil
+	return open(found[index], build)
 }
 
 // hardware is what all openings of one device share.
@@ -70,7 +65,8 @@ var discover = sync.OnceValues(func() (found []*hardware, err error) {
 		return nil, fmt.Errorf("%w: no OpenCL library: %w; %s", op.ErrNoDevice, err, advice)
 	}
 	if found == nil {
-		return nil, fmt.Errorf("%w: no platform has a device with a compiler for OpenCL 1.2; %s", op.ErrNoDevice, advice)
+		return nil, fmt.Errorf("%w: no platform has a device with a compiler for OpenCL 1.2; %s",
+			op.ErrNoDevice, advice)
 	}
 	// Loaders list platforms in the order of a folder's entries.
 	slices.SortStableFunc(found, func(a, b *hardware) int {
@@ -90,11 +86,10 @@ func rank(h *hardware) int {
 }
 
 func usableDevices() (found []*hardware) {
-	for _, platform := range list(cl.getPlatformIDs) {
-		for _, id := range list(cl.getDeviceIDs, platform, deviceTypeAll) {
+	for _, platform := range list(cl.GetPlatformIDs) {
+		for _, id := range list(cl.GetDeviceIDs, platform, deviceTypeAll) {
 			h := describe(platform, id)
-			if h.info.Capability.AtLeast(1, 2) &&
-				value[uint32](h.ask(deviceAvailable)) != 0 && value[uint32](h.ask(deviceCompilerAvailable)) != 0 {
+			if h.info.Capability.AtLeast(1, 2) && h.has(deviceAvailable) && h.has(deviceCompilerAvailable) {
 				found = append(found, h)
 			}
 		}
@@ -102,7 +97,9 @@ func usableDevices() (found []*hardware) {
 	return found
 }
 
-func (h *hardware) ask(what uintptr) query { return ask(cl.getDeviceInfo, h.id, what) }
+func (h *hardware) ask(what uintptr) query { return ask(cl.GetDeviceInfo, h.id, what) }
+
+func (h *hardware) has(what uintptr) bool { return value[uint32](h.ask(what)) != 0 }
 
 func describe(platform, id uintptr) *hardware {
 	const nvidiaVendor = 0x10de
@@ -120,19 +117,19 @@ func describe(platform, id uintptr) *hardware {
 		MaxThreads:     value[int](h.ask(deviceMaxWorkGroupSize)),
 		MaxSharedBytes: value[int](h.ask(deviceLocalMemSize)),
 		MaxParamBytes:  value[int](h.ask(deviceMaxParameterSize)),
-		Driver:         ask(cl.getPlatformInfo, platform, platformName).text() + " " + text(driverVersion),
+		Driver:         ask(cl.GetPlatformInfo, platform, platformName).text() + " " + text(driverVersion),
 		Compiler:       text(deviceOpenCLCVersion),
 	}
 	h.info.Host, _ = os.Hostname()
 	// A version that does not scan stays 0.0, and the device is left out.
 	_, _ = fmt.Sscanf(text(deviceVersion), "OpenCL %d.%d", &h.info.Capability.Major, &h.info.Capability.Minor)
 	if slices.Contains(strings.Fields(text(deviceExtensions)), "cl_khr_device_uuid") {
-		u := value[[16]byte](h.ask(deviceUUID))
-		h.info.UUID = fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+		h.info.UUID = driver.FormatUUID(value[[16]byte](h.ask(deviceUUID)))
 	}
+	release := ask(cl.GetPlatformInfo, platform, platformVersion).text()
 	h.identity = toolchain.Identity{
 		Name:   h.info.Driver,
-		Detail: strings.Join([]string{codeFormat, ask(cl.getPlatformInfo, platform, platformVersion).text(), text(deviceVersion), h.info.Compiler}, "; "),
+		Detail: strings.Join([]string{codeFormat, release, text(deviceVersion), h.info.Compiler}, "; "),
 		Target: h.info.Name,
 	}
 	return h

@@ -12,7 +12,7 @@ import (
 )
 
 // compiler is the one in the device's driver.
-type compiler struct{ *device }
+type compiler struct{ *context }
 
 func (c compiler) Identity() toolchain.Identity { return c.identity }
 
@@ -25,37 +25,35 @@ func (c compiler) Compile(p *op.Program, kernels []string) (*toolchain.Binary, e
 		return nil, err
 	}
 	b := &toolchain.Binary{Log: log, Warnings: toolchain.ParseLog(log)}
-	if b.Code, b.Kernels, err = c.extract(p, program, kernels); err != nil {
+	if err := c.extract(b, p, program, kernels); err != nil {
 		releaseProgram(program)
 		return nil, err
 	}
-	c.fresh.put(b.Code, program)
+	c.keepFresh(b.Code, program)
 	return b, nil
 }
 
 func (c compiler) buildSource(p *op.Program, option string) (program uintptr, log string, err error) {
-	text, err := toolchain.Inline(p)
-	if err != nil {
-		return 0, "", err
-	}
-	options, err := toolchain.Options(p.Settings, toolchain.DialectOpenCL)
+	text, options, err := toolchain.Prepare(p, op.OpenCL, toolchain.DialectOpenCL)
 	if err != nil {
 		return 0, "", err
 	}
 	line, defines := optionLine(options)
 	program, s := c.fromSource(defines+text, strings.TrimSpace(option+" "+line))
 	if program != 0 {
-		log = followLineMarks(strings.TrimSpace(ask(cl.getBuildInfo, program, c.id, programBuildLog).text()), defines+text)
+		log = ask(cl.GetProgramBuildInfo, program, c.id, programBuildLog).text()
+		log = followLineMarks(strings.TrimSpace(log), defines+text)
 	}
 	if s == success {
 		return program, log, nil
 	}
 	releaseProgram(program)
+	cause := cmp.Or(log, s.String())
 	switch s {
 	case buildFailure:
-		return 0, "", &op.CompileError{Log: cmp.Or(log, s.String()), Diagnostics: toolchain.ParseLog(log)}
+		return 0, "", &op.CompileError{Log: cause, Diagnostics: toolchain.ParseLog(log)}
 	case invalidBuildOptions:
-		return 0, "", rejection(p, fmt.Sprintf("%s does not take the options %s: %s", c.identity.Name, line, cmp.Or(log, s.String())))
+		return 0, "", rejection(p, fmt.Sprintf("%s does not take the options %s: %s", c.identity.Name, line, cause))
 	default:
 		return 0, "", c.check("clBuildProgram", s)
 	}
@@ -87,9 +85,10 @@ func optionLine(options []string) (line, defines string) {
 	return strings.Join(kept, " "), defines
 }
 
-// extract returns a built program's code and signatures.
-func (c compiler) extract(p *op.Program, program uintptr, wanted []string) (encoded []byte, sigs []op.Signature, err error) {
-	symbols := strings.FieldsFunc(ask(cl.getProgramInfo, program, programKernelNames).text(), func(r rune) bool { return r == ';' })
+// extract fills in the code and signatures of b from a built program.
+func (c compiler) extract(b *toolchain.Binary, p *op.Program, program uintptr, wanted []string) (err error) {
+	list := ask(cl.GetProgramInfo, program, programKernelNames).text()
+	symbols := strings.FieldsFunc(list, func(r rune) bool { return r == ';' })
 	slices.Sort(symbols)
 	var names []string
 	for _, symbol := range symbols {
@@ -97,25 +96,27 @@ func (c compiler) extract(p *op.Program, program uintptr, wanted []string) (enco
 	}
 	for _, name := range wanted {
 		if !slices.Contains(names, name) {
-			return nil, nil, rejection(p, fmt.Sprintf("there is no kernel %q; the program has %s", name, cmp.Or(strings.Join(names, ", "), "none")))
+			present := cmp.Or(strings.Join(names, ", "), "none")
+			return rejection(p, fmt.Sprintf("there is no kernel %q; the program has %s", name, present))
 		}
 	}
 	var result code
 	if !p.Generated {
 		result.Program = p
-		if sigs, result.Kernels, err = c.signatures(p, program, symbols); err != nil {
-			return nil, nil, err
+		if b.Kernels, result.Kernels, err = c.signatures(p, program, symbols); err != nil {
+			return err
 		}
 	}
 	if len(names) > 0 {
 		if result.Binary, err = c.binaryOf(program); err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-	encoded, err = result.encode()
-	return encoded, sigs, err
+	b.Code, err = result.encode()
+	return err
 }
 
 func rejection(p *op.Program, message string) error {
-	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{{File: p.Name, Severity: "error", Message: message}}}
+	diagnostic := op.Diagnostic{File: p.Name, Severity: "error", Message: message}
+	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{diagnostic}}
 }

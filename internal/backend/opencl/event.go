@@ -10,13 +10,14 @@ const spinTime = 50 * time.Microsecond
 
 // event is a driver.Fence and a driver.Stamp.
 type event struct {
-	device *device
+	ctx    *context
 	handle uintptr
 }
 
 func (e *event) Poll(spin bool) bool {
 	// A processor needs the core that spinning would take.
-	if done := e.ended(); done || !spin || !e.device.info.GPU {
+	maySpin := spin && e.ctx.info.GPU
+	if done := e.ended(); done || !maySpin {
 		return done
 	}
 	for start := time.Now(); time.Since(start) < spinTime; {
@@ -30,7 +31,8 @@ func (e *event) Poll(spin bool) bool {
 func (e *event) ended() bool {
 	// The state counts down to 0 as the command proceeds; below that it is a failure.
 	var state int32
-	s := status(cl.getEventInfo.Call(e.handle, eventCommandExecutionStatus, unsafe.Sizeof(state), uintptr(unsafe.Pointer(&state)), 0))
+	s := status(cl.GetEventInfo.Call(e.handle, eventCommandExecutionStatus, unsafe.Sizeof(state),
+		uintptr(unsafe.Pointer(&state)), 0))
 	return s != success || state <= 0
 }
 
@@ -40,19 +42,19 @@ func (e *event) Wait() error {
 }
 
 func (e *event) wait() error {
-	return e.device.checkWait("clWaitForEvents", status(cl.waitForEvents.Call(1, uintptr(unsafe.Pointer(&e.handle)))))
+	return e.ctx.checkWait("clWaitForEvents", status(cl.WaitForEvents.Call(1, uintptr(unsafe.Pointer(&e.handle)))))
 }
 
 func (e *event) release() {
 	if e.handle != 0 {
-		cl.releaseEvent.Fast(e.handle)
+		cl.ReleaseEvent.Fast(e.handle)
 	}
 }
 
 // clock is one moment, on the host's clock and on the device's.
 type clock struct {
-	host   time.Time
-	device int64
+	host     time.Time
+	onDevice int64
 }
 
 func (e *event) Time() (time.Time, error) {
@@ -60,8 +62,8 @@ func (e *event) Time() (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	c, err := e.device.clock()
-	return c.host.Add(time.Duration(at - c.device)), err
+	origin, err := e.ctx.clock()
+	return origin.host.Add(time.Duration(at - origin.onDevice)), err
 }
 
 // endTime frees the event.
@@ -70,22 +72,21 @@ func (e *event) endTime() (int64, error) {
 	if err := e.wait(); err != nil {
 		return 0, err
 	}
-	at, s := answer[int64](ask(cl.getEventProfilingInfo, e.handle, profilingCommandEnd))
-	return at, e.device.check("clGetEventProfilingInfo", s)
+	at, s := answer[int64](ask(cl.GetEventProfilingInfo, e.handle, profilingCommandEnd))
+	return at, e.ctx.check("clGetEventProfilingInfo", s)
 }
 
 // readClock times a marker on an idle queue: clGetDeviceAndHostTimer needs OpenCL 2.1.
-func (d *device) readClock() (clock, error) {
-	handle, err := d.createQueue()
+func (c *context) readClock() (clock, error) {
+	q, err := c.NewQueue()
 	if err != nil {
 		return clock{}, err
 	}
-	q := &queue{device: d, handle: handle}
 	defer q.Close()
-	e, err := q.mark()
+	fence, err := q.Mark()
 	if err != nil {
 		return clock{}, err
 	}
-	at, err := e.endTime()
+	at, err := fence.(*event).endTime()
 	return clock{time.Now(), at}, err
 }

@@ -25,7 +25,8 @@ type function struct {
 	// A kernel object holds its arguments, so one launch at a time uses it and
 	// the fields below. The driver is given their addresses.
 	mu sync.Mutex
-	// args holds what each argument was last set to, as of releases.
+	// args holds what each argument was last set to. It is stale once the context's
+	// count of releases differs from this one, since a freed handle may come back.
 	args          [][]byte
 	releases      uint64
 	global, local [3]uint64
@@ -35,40 +36,34 @@ type function struct {
 }
 
 func newFunction(m *module, kernel uintptr, sig *op.Signature) *function {
-	d := m.device
+	c := m.ctx
 	f := &function{
 		module: m, kernel: kernel, sig: *sig, facts: m.facts[sig.Symbol],
-		required:    value[[3]uint64](ask(cl.getGroupInfo, kernel, d.id, kernelCompileWorkGroupSize)),
-		maxThreads:  value[int](ask(cl.getGroupInfo, kernel, d.id, kernelWorkGroupSize)),
-		staticLocal: value[int64](ask(cl.getGroupInfo, kernel, d.id, kernelLocalMemSize)),
+		required:    value[[3]uint64](ask(cl.GetKernelWorkGroupInfo, kernel, c.id, kernelCompileWorkGroupSize)),
+		maxThreads:  value[int](ask(cl.GetKernelWorkGroupInfo, kernel, c.id, kernelWorkGroupSize)),
+		staticLocal: value[int64](ask(cl.GetKernelWorkGroupInfo, kernel, c.id, kernelLocalMemSize)),
 		args:        make([][]byte, 2*len(sig.Params)),
 	}
 	switch {
 	case f.required[0] != 0:
 		f.maxThreads = int(f.required[0] * f.required[1] * f.required[2])
-	case d.nvidia && !sig.Generated:
+	case c.nvidia && !sig.Generated:
 		// NVIDIA's driver says 256 for every kernel, but runs whatever fits.
-		f.maxThreads = d.info.MaxThreads
+		f.maxThreads = c.info.MaxThreads
 	}
 	return f
 }
 
 func (f *function) MaxThreads() int { return f.maxThreads }
 
-func (f *function) release() {
-	if f.wrapper != nil {
-		f.wrapper.module.Close()
-	}
-	cl.releaseKernel.Fast(f.kernel)
-}
-
-func (f *function) launch(q *queue, l *driver.Launch) error {
+func (q *queue) Launch(l *driver.Launch) error {
+	f := l.Function.(*function)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.checkLaunch(l); err != nil {
 		return err
 	}
-	if f.sig.Generated || !needsOffsets(l.Memory, q.device.align) {
+	if f.sig.Generated || !needsOffsets(l.Memory, q.ctx.align) {
 		return f.enqueue(q, l)
 	}
 	if f.wrapper == nil {
@@ -85,20 +80,23 @@ func (f *function) checkLaunch(l *driver.Launch) error {
 		return fmt.Errorf("%w: kernel %s: %s", op.ErrUnsupported, f.sig.Name, f.facts.Unsupported)
 	}
 	if l.SharedBytes != 0 {
-		return fmt.Errorf("%w: kernel %s: OpenCL has no dynamic shared memory; give it a local parameter", op.ErrUnsupported, f.sig.Name)
+		return fmt.Errorf("%w: kernel %s: OpenCL has no dynamic shared memory; give it a local parameter",
+			op.ErrUnsupported, f.sig.Name)
 	}
 	threads := [3]uint64{uint64(l.Threads[0]), uint64(l.Threads[1]), uint64(l.Threads[2])}
 	if f.required[0] != 0 && threads != f.required {
-		return &op.ArgumentError{Kernel: f.sig.Name, Want: fmt.Sprint("its reqd_work_group_size, ", f.required), Got: fmt.Sprint(threads)}
+		want := fmt.Sprint("its reqd_work_group_size, ", f.required)
+		return &op.ArgumentError{Kernel: f.sig.Name, Want: want, Got: fmt.Sprint(threads)}
 	}
-	local, most := f.staticLocal, int64(f.module.device.info.MaxSharedBytes)
+	local, most := f.staticLocal, int64(f.module.ctx.info.MaxSharedBytes)
 	for i := range f.sig.Params {
 		if p := &f.sig.Params[i]; p.Kind == op.LocalParam {
 			local += localBytes(l, p)
 		}
 	}
 	if local > most {
-		return &op.ArgumentError{Kernel: f.sig.Name, Want: fmt.Sprintf("at most %d bytes of local memory", most), Got: fmt.Sprint(local)}
+		want := fmt.Sprintf("at most %d bytes of local memory", most)
+		return &op.ArgumentError{Kernel: f.sig.Name, Want: want, Got: fmt.Sprint(local)}
 	}
 	return nil
 }
@@ -116,27 +114,28 @@ func (f *function) enqueue(q *queue, l *driver.Launch) error {
 	axes := 1
 	for axis := range 3 {
 		f.local[axis] = uint64(l.Threads[axis])
-		if f.global[axis] = f.local[axis] * uint64(l.Blocks[axis]); f.global[axis] > 1 {
+		f.global[axis] = f.local[axis] * uint64(l.Blocks[axis])
+		if f.global[axis] > 1 {
 			axes = axis + 1
 		}
 	}
-	result := cl.launch.Fast(q.handle, f.kernel, uintptr(axes), 0,
+	result := cl.EnqueueNDRangeKernel.Fast(q.handle, f.kernel, uintptr(axes), 0,
 		uintptr(unsafe.Pointer(&f.global)), uintptr(unsafe.Pointer(&f.local)), 0, 0, 0)
 	if status(result) != success {
-		return q.device.check(fmt.Sprintf("launch %s in blocks of %v", f.sig.Name, l.Threads), status(result))
+		return q.ctx.check(fmt.Sprintf("launch %s in blocks of %v", f.sig.Name, l.Threads), status(result))
 	}
 	return q.start("clEnqueueNDRangeKernel", result)
 }
 
 func (f *function) releaseViews() {
 	for _, view := range f.views {
-		f.module.device.releaseMem(view)
+		f.module.ctx.releaseMem(view)
 	}
 	f.views = f.views[:0]
 }
 
 func (f *function) setArgs(l *driver.Launch) error {
-	if releases := f.module.device.releases.Load(); releases != f.releases {
+	if releases := f.module.ctx.releases.Load(); releases != f.releases {
 		f.releases = releases
 		for i := range f.args {
 			f.args[i] = f.args[i][:0]
@@ -153,17 +152,18 @@ func (f *function) setArgs(l *driver.Launch) error {
 				return err
 			}
 			memory = memory[1:]
-			if s = f.setWord(arg, uint64(at.Base)); f.sig.Generated && s == success {
+			s = f.setWord(arg, uint64(at.Base))
+			if f.sig.Generated && s == success {
 				arg++
 				s = f.setWord(arg, uint64(at.Off))
 			}
 		case op.LocalParam:
-			s = status(cl.setArg.Fast(f.kernel, uintptr(arg), uintptr(localBytes(l, p)), 0))
+			s = status(cl.SetKernelArg.Fast(f.kernel, uintptr(arg), uintptr(localBytes(l, p)), 0))
 		default:
 			s = f.set(arg, l.Params[p.Offset:][:p.Type.Size])
 		}
 		if s != success {
-			return f.module.device.check(fmt.Sprintf("set parameter %d (%s) of %s", i, p.Name, f.sig.Name), s)
+			return f.module.ctx.check(fmt.Sprintf("set parameter %d (%s) of %s", i, p.Name, f.sig.Name), s)
 		}
 		arg++
 	}
@@ -177,12 +177,13 @@ func (f *function) locate(i int, m *driver.Memory) (driver.Pointer, error) {
 	if m.Len == 0 && !f.sig.Generated {
 		return driver.Pointer{}, nil
 	}
-	if m.Len == 0 || whole && !slices.Contains(f.facts.Constant, i) {
+	needsView := m.Len != 0 && (!whole || slices.Contains(f.facts.Constant, i))
+	if !needsView {
 		return m.Pointer, nil
 	}
-	d := f.module.device
-	rest := m.Off % d.align
-	view, kept, err := d.view(m.Base, region{m.Off - rest, m.Len + rest})
+	c := f.module.ctx
+	rest := m.Off % c.align
+	view, kept, err := c.view(m.Base, region{m.Off - rest, m.Len + rest})
 	if err == nil && !kept {
 		f.views = append(f.views, view)
 	}
@@ -201,7 +202,8 @@ func (f *function) set(arg int, value []byte) status {
 		return success
 	}
 	f.args[arg] = append(f.args[arg][:0], value...)
-	s := status(cl.setArg.Fast(f.kernel, uintptr(arg), uintptr(len(value)), uintptr(unsafe.Pointer(&f.args[arg][0]))))
+	s := status(cl.SetKernelArg.Fast(f.kernel, uintptr(arg), uintptr(len(value)),
+		uintptr(unsafe.Pointer(&f.args[arg][0]))))
 	if s != success {
 		f.args[arg] = nil
 	}

@@ -20,11 +20,10 @@ func followLineMarks(log, source string) string {
 	file, number := whole, 1
 	for line := range strings.Lines(source) {
 		places = append(places, fmt.Sprintf("%s:%d", file, number))
-		if number++; strings.HasPrefix(line, "#line") {
-			if m := mark.FindStringSubmatch(line); m != nil {
-				number, _ = strconv.Atoi(m[1])
-				file = unquote.Replace(m[2])
-			}
+		number++
+		if m := mark.FindStringSubmatch(line); m != nil {
+			number, _ = strconv.Atoi(m[1])
+			file = unquote.Replace(m[2])
 		}
 	}
 	return regexp.MustCompile(whole+`:\d+`).ReplaceAllStringFunc(log, func(place string) string {

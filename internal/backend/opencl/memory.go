@@ -10,7 +10,7 @@ import (
 )
 
 // maxKeptViews bounds the sub-buffers that one buffer keeps, as a sliding window
-// asks for new ones without end.
+// asks for new ones without end. None is evicted: another launch may be about to use it.
 const maxKeptViews = 512
 
 type buffer struct {
@@ -21,81 +21,82 @@ type buffer struct {
 // region is cl_buffer_region.
 type region struct{ origin, size int64 }
 
-func (d *device) Alloc(bytes int64) (uintptr, error) {
+func (c *context) Alloc(bytes int64) (uintptr, error) {
 	bytes = max(bytes, 1)
 	// Drivers hand out more than they have, and fail on first use.
-	if bytes > d.info.Memory {
-		return 0, d.exhausted(bytes)
+	if bytes > c.info.Memory {
+		return 0, c.exhausted(bytes)
 	}
-	if d.allocated.Add(bytes) > d.info.Memory {
-		d.allocated.Add(-bytes)
-		return 0, d.exhausted(bytes)
+	if c.allocated.Add(bytes) > c.info.Memory {
+		c.allocated.Add(-bytes)
+		return 0, c.exhausted(bytes)
 	}
-	mem, err := d.createBuffer(memReadWrite, bytes)
+	mem, err := c.createBuffer(memReadWrite, bytes)
 	if err != nil {
-		d.allocated.Add(-bytes)
+		c.allocated.Add(-bytes)
 		return 0, err
 	}
-	d.mu.Lock()
-	d.buffers[mem] = &buffer{bytes: bytes}
-	d.mu.Unlock()
+	c.mu.Lock()
+	c.buffers[mem] = &buffer{bytes: bytes}
+	c.mu.Unlock()
 	// Other programs use a GPU's memory too. Only a first use finds that out.
-	if d.info.GPU {
-		if err := d.Write(driver.Pointer{Base: mem}, []byte{0}); err != nil {
-			d.Free(mem, bytes)
+	if c.info.GPU {
+		if err := c.Write(driver.Pointer{Base: mem}, []byte{0}); err != nil {
+			c.Free(mem, bytes)
 			return 0, err
 		}
 	}
 	return mem, nil
 }
 
-func (d *device) exhausted(bytes int64) error {
+func (c *context) exhausted(bytes int64) error {
 	return fmt.Errorf("%w: %d bytes asked for, with %d of %s's %d in use",
-		op.ErrOutOfMemory, bytes, d.allocated.Load(), d.info.Spec, d.info.Memory)
+		op.ErrOutOfMemory, bytes, c.allocated.Load(), c.info.Spec, c.info.Memory)
 }
 
 // createBuffer leaves the limit on one buffer to the driver: NVIDIA's states a
 // quarter of the memory, and allows all of it.
-func (d *device) createBuffer(flags uintptr, bytes int64) (uintptr, error) {
+func (c *context) createBuffer(flags uintptr, bytes int64) (uintptr, error) {
 	var s status
-	mem := cl.createBuffer.Call(d.context, flags, uintptr(bytes), 0, uintptr(unsafe.Pointer(&s)))
+	mem := cl.CreateBuffer.Call(c.handle, flags, uintptr(bytes), 0, uintptr(unsafe.Pointer(&s)))
 	if s == invalidBufferSize {
 		return 0, fmt.Errorf("%w: %d bytes asked for, and one buffer on %s holds at most %d",
-			op.ErrOutOfMemory, bytes, d.info.Spec, d.maxAlloc)
+			op.ErrOutOfMemory, bytes, c.info.Spec, c.maxAlloc)
 	}
-	return mem, d.check("clCreateBuffer", s)
+	return mem, c.check("clCreateBuffer", s)
 }
 
-func (d *device) Free(base uintptr, _ int64) {
-	d.mu.Lock()
-	b := d.buffers[base]
-	delete(d.buffers, base)
-	d.mu.Unlock()
+func (c *context) Free(base uintptr, _ int64) {
+	c.mu.Lock()
+	b := c.buffers[base]
+	delete(c.buffers, base)
+	c.mu.Unlock()
 	for _, view := range b.views {
-		d.releaseMem(view)
+		c.releaseMem(view)
 	}
-	d.releaseMem(base)
-	d.allocated.Add(-b.bytes)
+	c.releaseMem(base)
+	c.allocated.Add(-b.bytes)
 }
 
-func (d *device) releaseMem(mem uintptr) {
-	d.releases.Add(1)
-	cl.releaseMem.Fast(mem)
+func (c *context) releaseMem(mem uintptr) {
+	c.releases.Add(1)
+	cl.ReleaseMemObject.Fast(mem)
 }
 
 // view returns a memory object for a region with an aligned origin. Unless it is
 // kept, the caller releases it.
-func (d *device) view(base uintptr, r region) (mem uintptr, kept bool, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	b := d.buffers[base]
+func (c *context) view(base uintptr, r region) (mem uintptr, kept bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.buffers[base]
 	if r == (region{0, b.bytes}) {
 		return base, true, nil
 	}
 	if mem, ok := b.views[r]; ok {
 		return mem, true, nil
 	}
-	if mem, err = d.createView(base, r); err != nil || len(b.views) == maxKeptViews {
+	mem, err = c.createView(base, r)
+	if err != nil || len(b.views) == maxKeptViews {
 		return mem, false, err
 	}
 	if b.views == nil {
@@ -105,32 +106,35 @@ func (d *device) view(base uintptr, r region) (mem uintptr, kept bool, err error
 	return mem, true, nil
 }
 
-func (d *device) createView(base uintptr, r region) (uintptr, error) {
+// createView stands apart from view, as taking the address of r moves it to the heap.
+func (c *context) createView(base uintptr, r region) (uintptr, error) {
 	var s status
-	mem := cl.createSubBuffer.Call(base, memReadWrite, bufferCreateTypeRegion, uintptr(unsafe.Pointer(&r)), uintptr(unsafe.Pointer(&s)))
-	return mem, d.check("clCreateSubBuffer", s)
+	mem := cl.CreateSubBuffer.Call(base, memReadWrite, bufferCreateTypeRegion,
+		uintptr(unsafe.Pointer(&r)), uintptr(unsafe.Pointer(&s)))
+	return mem, c.check("clCreateSubBuffer", s)
 }
 
 // AllocHost maps a buffer, which is how OpenCL offers pinned memory.
-func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
+func (c *context) AllocHost(bytes int64) ([]byte, func(), error) {
 	size := max(bytes, 1)
-	mem, err := d.createBuffer(memReadWrite|memAllocHostPtr, size)
+	mem, err := c.createBuffer(memReadWrite|memAllocHostPtr, size)
 	if err != nil {
 		return nil, nil, err
 	}
 	var s status
-	address := cl.mapBuffer.Call(d.bulk, mem, 1, mapReadWrite, 0, uintptr(size), 0, 0, 0, uintptr(unsafe.Pointer(&s)))
-	if err := d.check("clEnqueueMapBuffer", s); err != nil {
-		d.releaseMem(mem)
+	address := cl.EnqueueMapBuffer.Call(c.bulk, mem, 1, mapReadWrite, 0, uintptr(size), 0, 0, 0,
+		uintptr(unsafe.Pointer(&s)))
+	if err := c.check("clEnqueueMapBuffer", s); err != nil {
+		c.releaseMem(mem)
 		return nil, nil, err
 	}
 	data := dl.Bytes(address, bytes)
 	clear(data)
-	d.pinned.Add(data)
+	c.pinned.Add(data)
 	return data, func() {
-		d.pinned.Remove(data)
-		cl.unmap.Fast(d.bulk, mem, address, 0, 0, 0)
-		cl.finish.Fast(d.bulk)
-		d.releaseMem(mem)
+		c.pinned.Remove(data)
+		cl.EnqueueUnmapMemObject.Fast(c.bulk, mem, address, 0, 0, 0)
+		cl.Finish.Fast(c.bulk)
+		c.releaseMem(mem)
 	}, nil
 }

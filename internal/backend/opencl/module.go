@@ -12,45 +12,31 @@ import (
 )
 
 type module struct {
-	device  *device
+	ctx     *context
 	program uintptr
 	source  *op.Program
-	facts   map[string]kernelFacts
+	facts   programFacts
 
 	mu        sync.Mutex
 	functions []*function
 }
 
-func (d *device) Load(b *toolchain.Binary) (driver.Module, error) {
-	m, err := d.load(b.Code)
+func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
+	content, err := decode(b.Code)
 	if err != nil {
 		return nil, err
+	}
+	m := &module{ctx: c, program: c.takeFresh(b.Code), source: content.Program, facts: content.Kernels}
+	if m.program == 0 && len(content.Binary) > 0 {
+		if m.program, err = c.fromBinary(content.Binary); err != nil {
+			return nil, err
+		}
 	}
 	return m, nil
 }
 
-func (d *device) load(encoded []byte) (*module, error) {
-	c, err := decode(encoded)
-	if err != nil {
-		return nil, err
-	}
-	m := &module{device: d, program: d.fresh.take(encoded), source: c.Program, facts: c.Kernels}
-	if m.program == 0 && len(c.Binary) > 0 {
-		m.program, err = d.fromBinary(c.Binary)
-	}
-	return m, err
-}
-
 func (m *module) Function(sig *op.Signature) (driver.Function, error) {
-	f, err := m.function(sig)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
-}
-
-func (m *module) function(sig *op.Signature) (*function, error) {
-	kernel, err := m.device.createKernel(m.program, sig.Symbol)
+	kernel, err := m.ctx.createKernel(m.program, sig.Symbol)
 	if err != nil {
 		return nil, err
 	}
@@ -61,20 +47,23 @@ func (m *module) function(sig *op.Signature) (*function, error) {
 	return f, nil
 }
 
-func (d *device) createKernel(program uintptr, name string) (uintptr, error) {
+func (c *context) createKernel(program uintptr, name string) (uintptr, error) {
 	var s status
-	kernel := cl.createKernel.Call(program, uintptr(unsafe.Pointer(dl.CString(name))), uintptr(unsafe.Pointer(&s)))
-	return kernel, d.check("clCreateKernel of "+name, s)
+	kernel := cl.CreateKernel.Call(program, uintptr(unsafe.Pointer(dl.CString(name))), uintptr(unsafe.Pointer(&s)))
+	return kernel, c.check("clCreateKernel of "+name, s)
 }
 
 func (*module) Global(symbol string) (uintptr, error) {
-	return 0, fmt.Errorf("%w: variable %s: the host cannot reach an OpenCL program's variables; pass a constant pointer",
-		op.ErrUnsupported, symbol)
+	return 0, fmt.Errorf("%w: variable %s: the host cannot reach an OpenCL program's variables; "+
+		"pass a constant pointer", op.ErrUnsupported, symbol)
 }
 
 func (m *module) Close() {
 	for _, f := range m.functions {
-		f.release()
+		if f.wrapper != nil {
+			f.wrapper.module.Close()
+		}
+		cl.ReleaseKernel.Fast(f.kernel)
 	}
 	releaseProgram(m.program)
 }

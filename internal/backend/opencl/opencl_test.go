@@ -42,15 +42,15 @@ func TestListing(t *testing.T) {
 }
 
 func TestStatuses(t *testing.T) {
-	d := &device{hardware: new(hardware)}
-	if err := d.check("call", outOfResources); err == nil || errors.Is(err, op.ErrDeviceLost) {
+	c := &context{hardware: new(hardware)}
+	if err := c.check("call", outOfResources); err == nil || errors.Is(err, op.ErrDeviceLost) {
 		t.Errorf("a refused launch gave %v", err)
 	}
-	if err := d.checkWait("call", allocationFailure); !errors.Is(err, op.ErrOutOfMemory) {
+	if err := c.checkWait("call", allocationFailure); !errors.Is(err, op.ErrOutOfMemory) {
 		t.Errorf("a failed allocation gave %v", err)
 	}
-	fault := d.checkWait("wait", outOfResources)
-	if later := d.check("call", -34); !errors.Is(fault, op.ErrDeviceLost) || !errors.Is(later, fault) {
+	fault := c.checkWait("wait", outOfResources)
+	if later := c.check("call", -34); !errors.Is(fault, op.ErrDeviceLost) || !errors.Is(later, fault) {
 		t.Errorf("a fault gave %v, and then %v", fault, later)
 	}
 }

@@ -5,9 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/gob"
 	"fmt"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"unsafe"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/kernflow/kernflow/internal/backend/dl"
 	"github.com/kernflow/kernflow/internal/op"
@@ -16,14 +17,17 @@ import (
 // codeFormat is part of the compiler's identity. It changes with type code.
 const codeFormat = "format 1"
 
-// code is the content of a compile.Binary's Code.
+// code is the content of a toolchain.Binary's Code.
 type code struct {
 	// Binary is the driver's. It is empty for a program with no kernel.
 	Binary []byte
 	// Program is the user's, for making wrappers. It is nil if generated.
 	Program *op.Program
-	Kernels map[string]kernelFacts
+	Kernels programFacts
 }
+
+// programFacts is by the symbol of a kernel.
+type programFacts = map[string]kernelFacts
 
 // kernelFacts is what launches need to know beyond an op.Signature.
 type kernelFacts struct {
@@ -48,98 +52,87 @@ func decode(b []byte) (*code, error) {
 }
 
 // fromSource returns a program, which the caller releases, even if its build fails.
-func (d *device) fromSource(text, options string) (program uintptr, s status) {
+func (c *context) fromSource(text, options string) (program uintptr, s status) {
 	source := dl.CString(text)
-	program = cl.createFromSource.Call(d.context, 1, uintptr(unsafe.Pointer(&source)), 0, uintptr(unsafe.Pointer(&s)))
+	program = cl.CreateProgramWithSource.Call(c.handle, 1, uintptr(unsafe.Pointer(&source)), 0,
+		uintptr(unsafe.Pointer(&s)))
 	if s != success {
 		return 0, s
 	}
-	return program, d.buildProgram(program, options)
+	return program, c.buildProgram(program, options)
 }
 
-func (d *device) fromBinary(binary []byte) (uintptr, error) {
+func (c *context) fromBinary(binary []byte) (uintptr, error) {
 	var s status
 	start, size := unsafe.SliceData(binary), len(binary)
-	program := cl.createFromBinary.Call(d.context, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(&size)),
-		uintptr(unsafe.Pointer(&start)), 0, uintptr(unsafe.Pointer(&s)))
+	program := cl.CreateProgramWithBinary.Call(c.handle, 1, uintptr(unsafe.Pointer(&c.id)),
+		uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&start)), 0, uintptr(unsafe.Pointer(&s)))
 	if s == success {
-		s = d.buildProgram(program, "")
+		s = c.buildProgram(program, "")
 	}
 	if s != success {
 		releaseProgram(program)
-		return 0, d.check("load a binary", s)
+		return 0, c.check("load a binary", s)
 	}
 	return program, nil
 }
 
-func (d *device) buildProgram(program uintptr, options string) (s status) {
+func (c *context) buildProgram(program uintptr, options string) (s status) {
 	dl.KeepSignals(func() {
-		s = status(cl.buildProgram.Call(program, 1, uintptr(unsafe.Pointer(&d.id)), uintptr(unsafe.Pointer(dl.CString(options))), 0, 0))
+		s = status(cl.BuildProgram.Call(program, 1, uintptr(unsafe.Pointer(&c.id)),
+			uintptr(unsafe.Pointer(dl.CString(options))), 0, 0))
 	})
 	return s
 }
 
-func (d *device) binaryOf(program uintptr) (binary []byte, err error) {
+func (c *context) binaryOf(program uintptr) (binary []byte, err error) {
 	var s status
 	// PoCL generates its machine code here.
 	dl.KeepSignals(func() {
 		var size int
-		if size, s = answer[int](ask(cl.getProgramInfo, program, programBinarySizes)); s == success && size > 0 {
+		size, s = answer[int](ask(cl.GetProgramInfo, program, programBinarySizes))
+		if s == success && size > 0 {
 			binary = make([]byte, size)
 			start := &binary[0]
-			s = status(cl.getProgramInfo.Call(program, programBinaries, unsafe.Sizeof(start), uintptr(unsafe.Pointer(&start)), 0))
+			s = status(cl.GetProgramInfo.Call(program, programBinaries, unsafe.Sizeof(start),
+				uintptr(unsafe.Pointer(&start)), 0))
 		}
 	})
-	return binary, d.check("clGetProgramInfo", s)
+	return binary, c.check("clGetProgramInfo", s)
 }
 
 func releaseProgram(program uintptr) {
 	if program != 0 {
-		cl.releaseProgram.Fast(program)
+		cl.ReleaseProgram.Fast(program)
 	}
 }
 
-// freshPrograms hands what Compile has built to the Load that follows it, which
-// would otherwise build it again.
-type freshPrograms struct {
-	mu   sync.Mutex
-	list []freshProgram
-}
+// freshPrograms hands what Compile has built to the Load that follows it, which would
+// otherwise build it again. Whoever swaps a program's handle for 0 owns the program.
+type freshPrograms = lru.Cache[op.Key, *atomic.Uintptr]
 
-type freshProgram struct {
-	code    op.Key
-	program uintptr
-}
-
-func (f *freshPrograms) put(code []byte, program uintptr) {
+func newFreshPrograms() *freshPrograms {
 	const most = 32
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.list = append(f.list, freshProgram{sha256.Sum256(code), program}); len(f.list) > most {
-		releaseProgram(f.list[0].program)
-		f.list = f.list[1:]
+	release := func(_ op.Key, program *atomic.Uintptr) { releaseProgram(program.Swap(0)) }
+	fresh, _ := lru.NewWithEvict(most, release) // Only a size below 1 is refused.
+	return fresh
+}
+
+func (c *context) keepFresh(code []byte, program uintptr) {
+	kept := new(atomic.Uintptr)
+	kept.Store(program)
+	if present, _ := c.fresh.ContainsOrAdd(sha256.Sum256(code), kept); present {
+		releaseProgram(program)
 	}
 }
 
-// take returns 0 if code is not fresh.
-func (f *freshPrograms) take(code []byte) uintptr {
+// takeFresh returns 0 if code is not fresh.
+func (c *context) takeFresh(code []byte) uintptr {
 	key := sha256.Sum256(code)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for i, p := range f.list {
-		if p.code == key {
-			f.list = slices.Delete(f.list, i, i+1)
-			return p.program
-		}
+	kept, ok := c.fresh.Peek(key)
+	if !ok {
+		return 0
 	}
-	return 0
-}
-
-func (f *freshPrograms) releaseAll() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, p := range f.list {
-		releaseProgram(p.program)
-	}
-	f.list = nil
+	defer c.fresh.Remove(key)
+	return kept.Swap(0)
 }

@@ -17,7 +17,7 @@ const (
 )
 
 type queue struct {
-	device *device
+	ctx    *context
 	handle uintptr
 	// uploads keeps the data of unfinished writes alive, oldest first.
 	uploads []upload
@@ -32,23 +32,21 @@ type upload struct {
 // start checks a call that has queued a command, and sends that on its way: a
 // driver may otherwise hold it back until somebody waits.
 func (q *queue) start(call string, result uintptr) error {
-	if err := q.device.check(call, status(result)); err != nil {
+	if err := q.ctx.check(call, status(result)); err != nil {
 		return err
 	}
-	return q.device.check("clFlush", status(cl.flush.Fast(q.handle)))
+	return q.ctx.check("clFlush", status(cl.Flush.Fast(q.handle)))
 }
 
-func (q *queue) Launch(l *driver.Launch) error { return l.Function.(*function).launch(q, l) }
-
 func (q *queue) Copy(dst, src driver.Pointer, bytes int64) error {
-	return q.start("clEnqueueCopyBuffer",
-		cl.copy.Fast(q.handle, src.Base, dst.Base, uintptr(src.Off), uintptr(dst.Off), uintptr(bytes), 0, 0, 0))
+	return q.start("clEnqueueCopyBuffer", cl.EnqueueCopyBuffer.Fast(q.handle, src.Base, dst.Base,
+		uintptr(src.Off), uintptr(dst.Off), uintptr(bytes), 0, 0, 0))
 }
 
 func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 	// Drivers fill a pattern at a time. GPUs have a fast path up to 4 bytes.
 	widest := int64(len(q.pattern))
-	if q.device.info.GPU {
+	if q.ctx.info.GPU {
 		widest = 4
 	}
 	width := uintptr(1) << bits.TrailingZeros64(uint64(dst.Off|bytes|widest))
@@ -56,9 +54,9 @@ func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 		q.pattern[i] = value
 	}
 	for done := int64(0); done < bytes; done += maxFillBytes {
-		err := q.start("clEnqueueFillBuffer", cl.fill.Call(q.handle, dst.Base, uintptr(unsafe.Pointer(&q.pattern)), width,
-			uintptr(dst.Off+done), uintptr(min(bytes-done, maxFillBytes)), 0, 0, 0))
-		if err != nil {
+		result := cl.EnqueueFillBuffer.Call(q.handle, dst.Base, uintptr(unsafe.Pointer(&q.pattern)), width,
+			uintptr(dst.Off+done), uintptr(min(bytes-done, maxFillBytes)), 0, 0, 0)
+		if err := q.start("clEnqueueFillBuffer", result); err != nil {
 			return err
 		}
 	}
@@ -67,14 +65,14 @@ func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 
 // Upload writes from a copy, as a blocking write would wait for the whole queue.
 func (q *queue) Upload(dst driver.Pointer, src []byte) error {
-	for len(q.uploads) >= maxUploads || len(q.uploads) > 0 && q.uploads[0].done.Poll(false) {
+	for len(q.uploads) > 0 && (len(q.uploads) >= maxUploads || q.uploads[0].done.ended()) {
 		if err := q.retireUpload(); err != nil {
 			return err
 		}
 	}
-	u := upload{bytes.Clone(src), &event{device: q.device}}
-	result := cl.write.Call(q.handle, dst.Base, 0, uintptr(dst.Off), uintptr(len(src)), uintptr(unsafe.Pointer(&u.data[0])),
-		0, 0, uintptr(unsafe.Pointer(&u.done.handle)))
+	u := upload{bytes.Clone(src), &event{ctx: q.ctx}}
+	result := cl.EnqueueWriteBuffer.Call(q.handle, dst.Base, 0, uintptr(dst.Off), uintptr(len(src)),
+		uintptr(unsafe.Pointer(&u.data[0])), 0, 0, uintptr(unsafe.Pointer(&u.done.handle)))
 	if status(result) == success {
 		q.uploads = append(q.uploads, u)
 	}
@@ -89,42 +87,37 @@ func (q *queue) retireUpload() error {
 }
 
 func (q *queue) Download(dst []byte, src driver.Pointer) error {
-	return q.device.transfer(cl.read, "clEnqueueReadBuffer", q.handle, src, dst)
+	return q.ctx.transfer(cl.EnqueueReadBuffer, "clEnqueueReadBuffer", q.handle, src, dst)
 }
 
 func (q *queue) After(other driver.Queue) error {
-	e, err := other.(*queue).mark()
+	fence, err := other.Mark()
 	if err != nil {
 		return err
 	}
+	e := fence.(*event)
 	defer e.release()
-	return q.start("clEnqueueBarrierWithWaitList", cl.barrier.Call(q.handle, 1, uintptr(unsafe.Pointer(&e.handle)), 0))
+	result := cl.EnqueueBarrierWithWaitList.Call(q.handle, 1, uintptr(unsafe.Pointer(&e.handle)), 0)
+	return q.start("clEnqueueBarrierWithWaitList", result)
 }
 
-// mark touches no state of q, so it may run beside the other methods.
-func (q *queue) mark() (*event, error) {
-	e := &event{device: q.device}
-	if err := q.start("clEnqueueMarkerWithWaitList", cl.marker.Call(q.handle, 0, 0, uintptr(unsafe.Pointer(&e.handle)))); err != nil {
+// Mark touches no state of q, so it may run beside the other methods.
+func (q *queue) Mark() (driver.Fence, error) {
+	e := &event{ctx: q.ctx}
+	result := cl.EnqueueMarkerWithWaitList.Call(q.handle, 0, 0, uintptr(unsafe.Pointer(&e.handle)))
+	if err := q.start("clEnqueueMarkerWithWaitList", result); err != nil {
 		e.release()
 		return nil, err
 	}
 	return e, nil
 }
 
-func (q *queue) Mark() (driver.Fence, error) {
-	e, err := q.mark()
-	if err != nil {
-		return nil, err
-	}
-	return e, nil
-}
-
 func (q *queue) Stamp() (driver.Stamp, error) {
-	e, err := q.mark()
+	fence, err := q.Mark()
 	if err != nil {
 		return nil, err
 	}
-	return e, nil
+	return fence.(*event), nil
 }
 
 func (q *queue) Close() error {
@@ -132,5 +125,5 @@ func (q *queue) Close() error {
 	for len(q.uploads) > 0 {
 		err = cmp.Or(err, q.retireUpload())
 	}
-	return cmp.Or(err, q.device.check("clReleaseCommandQueue", status(cl.releaseQueue.Fast(q.handle))))
+	return cmp.Or(err, q.ctx.check("clReleaseCommandQueue", status(cl.ReleaseCommandQueue.Fast(q.handle))))
 }

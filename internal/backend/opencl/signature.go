@@ -9,8 +9,8 @@ import (
 )
 
 // signatures reads what only a program built from source can tell.
-func (c compiler) signatures(p *op.Program, program uintptr, names []string) ([]op.Signature, map[string]kernelFacts, error) {
-	sigs, facts := make([]op.Signature, len(names)), map[string]kernelFacts{}
+func (c compiler) signatures(p *op.Program, program uintptr, names []string) ([]op.Signature, programFacts, error) {
+	sigs, facts := make([]op.Signature, len(names)), programFacts{}
 	var unknown []string
 	for i, name := range names {
 		var err error
@@ -39,6 +39,7 @@ func (c compiler) signatures(p *op.Program, program uintptr, names []string) ([]
 // function, such as a kernel dot or a parameter step.
 func userName(symbol string) string { return strings.TrimPrefix(symbol, "_cl_") }
 
+// unresolved is the type of a parameter until the compiler has been asked about it.
 var unresolved = op.Type{Class: op.Struct}
 
 // declaration leaves typedefs and structs unresolved, and sets no offsets.
@@ -48,17 +49,18 @@ func (c compiler) declaration(program uintptr, name string) (op.Signature, kerne
 	if err != nil {
 		return sig, facts, err
 	}
-	defer cl.releaseKernel.Fast(kernel)
-	sig.SharedBytes = value[int](ask(cl.getGroupInfo, kernel, c.id, kernelLocalMemSize))
-	for i := range int(value[uint32](ask(cl.getKernelInfo, kernel, kernelNumArgs))) {
-		info := func(what uintptr) query { return ask(cl.getArgInfo, kernel, uintptr(i), what) }
+	defer cl.ReleaseKernel.Fast(kernel)
+	sig.SharedBytes = value[int](ask(cl.GetKernelWorkGroupInfo, kernel, c.id, kernelLocalMemSize))
+	for i := range int(value[uint32](ask(cl.GetKernelInfo, kernel, kernelNumArgs))) {
+		info := func(what uintptr) query { return ask(cl.GetKernelArgInfo, kernel, uintptr(i), what) }
 		space, s := answer[uint32](info(argAddressQualifier))
 		if s != success {
 			return sig, facts, c.check("clGetKernelArgInfo of "+name, s)
 		}
 		param, opaque := parameter(space, info)
 		if opaque {
-			facts.Unsupported = fmt.Sprintf("parameter %s is an image, sampler, pipe or queue (%s); pass a buffer", param.Name, param.CType)
+			facts.Unsupported = fmt.Sprintf("parameter %s is an image, sampler, pipe or queue (%s); pass a buffer",
+				param.Name, param.CType)
 		} else if space == argAddressConstant {
 			facts.Constant = append(facts.Constant, i)
 		}
@@ -77,13 +79,15 @@ func parameter(space uint32, info func(what uintptr) query) (p op.Param, opaque 
 		p.Kind, p.Type = op.ScalarParam, op.Int32
 		return p, true
 	}
-	if access >= argAccessReadOnly && access <= argAccessReadWrite || qualifiers&argTypePipe != 0 {
+	isImage := argAccessReadOnly <= access && access <= argAccessReadWrite
+	if isImage || qualifiers&argTypePipe != 0 {
 		p.Kind = op.PointerParam
 		return p, true
 	}
 	switch space {
 	case argAddressGlobal, argAddressConstant:
-		p.Kind, p.Const = op.PointerParam, space == argAddressConstant || qualifiers&argTypeConst != 0
+		p.Kind = op.PointerParam
+		p.Const = space == argAddressConstant || qualifiers&argTypeConst != 0
 	case argAddressLocal:
 		p.Kind = op.LocalParam
 	default:
@@ -91,7 +95,7 @@ func parameter(space uint32, info func(what uintptr) query) (p op.Param, opaque 
 	}
 	p.Type = unresolved
 	if l, ok := builtinTypes[p.CType]; ok {
-		p.Type, p.Component = l.whole, l.lane
+		p.Type, p.Component = l.whole, l.component
 	}
 	return p, false
 }
@@ -102,7 +106,7 @@ func layOut(sig *op.Signature, types map[string]layout) (problem string) {
 	for i := range sig.Params {
 		p := &sig.Params[i]
 		if p.Type == unresolved {
-			p.Type, p.Component = types[p.CType].whole, types[p.CType].lane
+			p.Type, p.Component = types[p.CType].whole, types[p.CType].component
 		}
 		size := int32(8)
 		if p.Kind == op.ScalarParam {

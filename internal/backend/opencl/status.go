@@ -76,34 +76,34 @@ func (s status) String() string {
 }
 
 // check turns the status of a call that does not wait into an error.
-func (d *device) check(call string, s status) error {
+func (c *context) check(call string, s status) error {
 	switch s {
 	case success:
 		return nil
 	case deviceNotAvailable, invalidQueue, waitListFailure, nvidiaFault:
 		// The queues are ours and valid, until a fault makes the driver drop them.
-		return d.lose(call, s)
+		return c.lose(call, s)
 	case allocationFailure, outOfHostMemory:
 		return fmt.Errorf("%w: %s: %v", op.ErrOutOfMemory, call, s)
 	}
-	if lost := d.lost.Load(); lost != nil {
+	if lost := c.lost.Load(); lost != nil {
 		return *lost
 	}
-	return fmt.Errorf("kernflow: %s: %s: %v", d.info.Spec, call, s)
+	return fmt.Errorf("kernflow: %s: %s: %v", c.info.Spec, call, s)
 }
 
 // checkWait is check for a call that waits for the device. A launch that needs too
 // much is refused at once, so here a lack of resources means that a kernel faulted.
-func (d *device) checkWait(call string, s status) error {
+func (c *context) checkWait(call string, s status) error {
 	if s == outOfResources {
-		return d.lose(call, s)
+		return c.lose(call, s)
 	}
-	return d.check(call, s)
+	return c.check(call, s)
 }
 
-func (d *device) lose(call string, s status) error {
+func (c *context) lose(call string, s status) error {
 	err := fmt.Errorf("%w: %s: %s: %v; most often a kernel went out of bounds; close the device and open it again",
-		op.ErrDeviceLost, d.info.Spec, call, s)
-	d.lost.CompareAndSwap(nil, &err)
-	return *d.lost.Load()
+		op.ErrDeviceLost, c.info.Spec, call, s)
+	c.lost.CompareAndSwap(nil, &err)
+	return *c.lost.Load()
 }

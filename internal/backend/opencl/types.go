@@ -1,24 +1,17 @@
 package opencl
 
 import (
-	_ "embed"
 	"encoding/binary"
 	"errors"
 	"maps"
 	"strconv"
-	"text/template"
 
 	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-//go:embed probe.cl.tmpl
-var probeText string
-
-var probeTemplate = template.Must(template.New("probe").Parse(probeText))
-
-// layout is what a type's name stands for. lane is set for vectors.
-type layout struct{ whole, lane op.Type }
+// layout is what a type's name stands for. component is set for vectors.
+type layout struct{ whole, component op.Type }
 
 type number struct {
 	Name string
@@ -38,8 +31,8 @@ var builtinTypes = func() map[string]layout {
 	types := map[string]layout{"void": {}, "bool": {whole: op.Uint8}}
 	for _, n := range numbers {
 		types[n.Name], types["atomic_"+n.Name] = layout{whole: n.Type}, layout{whole: n.Type}
-		for lanes, room := range map[int]int32{2: 2, 3: 4, 4: 4, 8: 8, 16: 16} {
-			types[n.Name+strconv.Itoa(lanes)] = layout{op.Type{Class: op.Struct, Size: room * n.Type.Size}, n.Type}
+		for count, room := range map[int]int32{2: 2, 3: 4, 4: 4, 8: 8, 16: 16} {
+			types[n.Name+strconv.Itoa(count)] = layout{op.Type{Class: op.Struct, Size: room * n.Type.Size}, n.Type}
 		}
 	}
 	return types
@@ -52,9 +45,10 @@ func (c compiler) resolve(p *op.Program, names []string) (map[string]layout, err
 		return nil, nil
 	}
 	types, err := c.probe(p, names)
-	if rejected := new(op.CompileError); !errors.As(err, &rejected) {
+	if _, rejected := errors.AsType[*op.CompileError](err); !rejected {
 		return types, err
 	}
+	// One bad name fails the whole probe, so the list is halved until it stands alone.
 	if len(names) == 1 {
 		return map[string]layout{names[0]: {whole: op.Type{Class: op.Struct}}}, nil
 	}
@@ -69,7 +63,7 @@ func (c compiler) resolve(p *op.Program, names []string) (map[string]layout, err
 // probe asks the compiler itself, by running a kernel: OpenCL reports only the
 // names of parameters' types.
 func (c compiler) probe(p *op.Program, names []string) (map[string]layout, error) {
-	extended, err := extend(p, probeTemplate, struct {
+	extended, err := extend(p, "probe.cl.tmpl", struct {
 		Types   []string
 		Numbers []number
 	}{names, numbers})
@@ -80,7 +74,7 @@ func (c compiler) probe(p *op.Program, names []string) (map[string]layout, error
 	if err != nil {
 		return nil, err
 	}
-	m := &module{device: c.device, program: program}
+	m := &module{ctx: c.context, program: program}
 	defer m.Close()
 	out := make([]byte, 4*len(names)*(1+len(numbers)))
 	if err := runProbe(m, out); err != nil {
@@ -98,7 +92,7 @@ func (c compiler) probe(p *op.Program, names []string) (map[string]layout, error
 			case 1:
 				l.whole = n.Type
 			case 2:
-				l.lane = n.Type
+				l.component = n.Type
 			}
 		}
 		types[name] = l
@@ -107,25 +101,26 @@ func (c compiler) probe(p *op.Program, names []string) (map[string]layout, error
 }
 
 func runProbe(m *module, out []byte) error {
-	f, err := m.function(&op.Signature{
+	f, err := m.Function(&op.Signature{
 		Name: "kernflow_probe", Symbol: "kernflow_probe", Generated: true, Params: []op.Param{{Kind: op.PointerParam}},
 	})
 	if err != nil {
 		return err
 	}
 	size := int64(len(out))
-	mem, err := m.device.createBuffer(memReadWrite, size)
+	mem, err := m.ctx.createBuffer(memReadWrite, size)
 	if err != nil {
 		return err
 	}
-	defer m.device.releaseMem(mem)
-	q, err := m.device.NewQueue()
+	defer m.ctx.releaseMem(mem)
+	q, err := m.ctx.NewQueue()
 	if err != nil {
 		return err
 	}
 	defer q.Close()
 	one, at := [3]uint32{1, 1, 1}, driver.Pointer{Base: mem}
-	if err := q.Launch(&driver.Launch{Function: f, Blocks: one, Threads: one, Memory: []driver.Memory{{Pointer: at, Len: size}}}); err != nil {
+	launch := &driver.Launch{Function: f, Blocks: one, Threads: one, Memory: []driver.Memory{{Pointer: at, Len: size}}}
+	if err := q.Launch(launch); err != nil {
 		return err
 	}
 	return q.Download(out, at)

@@ -31,7 +31,15 @@ func program(source string, settings ...op.Setting) *op.Program {
 	return &op.Program{Language: op.OpenCL, Name: "my dir/user.cl", Source: source, Settings: settings}
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("compiles too much for -short")
+	}
+}
+
 func TestUserKernels(t *testing.T) {
+	skipIfShort(t)
 	onEachDevice(t, func(t *testing.T, index int) {
 		first := drivertest.Open(t, Backend, index)
 		source, err := os.ReadFile("testdata/user.cl")
@@ -129,7 +137,7 @@ func window(r userRig) {
 		r.chain(k, m, want, i*step, (i+1)*step, 4)
 	}
 	drivertest.Equal(r, r.Get(m), want)
-	if f := k.Function.(*function); f.wrapper != nil || len(f.module.device.buffers[m.Base].views) != maxKeptViews {
+	if f := k.Function.(*function); f.wrapper != nil || len(f.module.ctx.buffers[m.Base].views) != maxKeptViews {
 		r.Error("aligned views need no wrapper, and only so many are kept")
 	}
 }
@@ -170,6 +178,7 @@ func refusals(r userRig) {
 }
 
 func TestCompileErrors(t *testing.T) {
+	skipIfShort(t)
 	const two = "kernel void b(global int *x) {}\nkernel void a(global int *x) {}"
 	onEachDevice(t, func(t *testing.T, index int) {
 		r := drivertest.Open(t, Backend, index)
@@ -188,6 +197,7 @@ func TestCompileErrors(t *testing.T) {
 }
 
 func TestSettingsAndFreshPrograms(t *testing.T) {
+	skipIfShort(t)
 	onEachDevice(t, func(t *testing.T, index int) {
 		r := drivertest.Open(t, Backend, index)
 		p := program("#include \"a b/c.h\"\n#warning mind this\nkernel void k(global uint *x) { *x = twice(A + B + C); }",
@@ -200,7 +210,7 @@ func TestSettingsAndFreshPrograms(t *testing.T) {
 		if !slices.ContainsFunc(b.Warnings, func(w op.Diagnostic) bool { return w.Line == 2 && w.File == p.Name }) {
 			t.Errorf("warnings %v from the log %q", b.Warnings, b.Log)
 		}
-		built := r.Device.(*device).fresh.list[0].program
+		built := r.Device.(*context).fresh.Values()[0].Load()
 		m, x := r.Load(b), r.Alloc(4)
 		if m.(*module).program != built {
 			t.Error("Load built the program again")

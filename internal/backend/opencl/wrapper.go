@@ -1,7 +1,7 @@
 package opencl
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,10 +12,10 @@ import (
 	"github.com/kernflow/kernflow/internal/toolchain"
 )
 
-//go:embed wrapper.cl.tmpl
-var wrapperText string
+//go:embed *.cl.tmpl
+var templateFiles embed.FS
 
-var wrapperTemplate = template.Must(template.New("wrapper").Parse(wrapperText))
+var templates = template.Must(template.ParseFS(templateFiles, "*"))
 
 // needsOffsets reports whether sub-buffers cannot express the arguments: one must
 // have an aligned origin, and must not overlap another while either is written.
@@ -29,7 +29,8 @@ func needsOffsets(memory []driver.Memory, align int64) bool {
 		}
 		for _, b := range memory {
 			same := a.Off == b.Off && a.Len == b.Len
-			if a.Base == b.Base && !same && (a.Written || b.Written) && max(a.Off, b.Off) < min(a.Off+a.Len, b.Off+b.Len) {
+			overlap := a.Base == b.Base && max(a.Off, b.Off) < min(a.Off+a.Len, b.Off+b.Len)
+			if overlap && !same && (a.Written || b.Written) {
 				return true
 			}
 		}
@@ -58,41 +59,45 @@ func (f *function) buildWrapper() error {
 		}
 		params[i].Type = p.CType
 	}
-	program, err := extend(f.module.source, wrapperTemplate, struct {
+	program, err := extend(f.module.source, "wrapper.cl.tmpl", struct {
 		Name     string
 		Required [3]uint64
 		Params   []wrapperParam
 	}{f.sig.Symbol, f.required, params})
 	if err == nil {
-		err = f.module.device.build(program, f.loadWrapper)
+		err = f.module.ctx.build(program, f.loadWrapper)
 	}
 	if err != nil {
-		return fmt.Errorf("kernflow: kernel %s: build its variant for unaligned or overlapping views: %w", f.sig.Name, err)
+		return fmt.Errorf("kernflow: kernel %s: build its variant for unaligned or overlapping views: %w",
+			f.sig.Name, err)
 	}
 	return nil
 }
 
 func (f *function) loadWrapper(b *toolchain.Binary) error {
-	m, err := f.module.device.load(b.Code)
+	m, err := f.module.ctx.Load(b)
 	if err != nil {
 		return err
 	}
 	sig := f.sig
 	sig.Symbol, sig.Generated = "kernflow_wrapper", true
-	if f.wrapper, err = m.function(&sig); err != nil {
+	wrapper, err := m.Function(&sig)
+	if err != nil {
 		m.Close()
 		return err
 	}
+	f.wrapper = wrapper.(*function)
 	f.wrapper.facts = f.facts
 	return nil
 }
 
-// extend returns p with a kernel of ours after its source.
-func extend(p *op.Program, kernel *template.Template, data any) (*op.Program, error) {
+// extend returns p with the kernel that a template makes after its source.
+func extend(p *op.Program, name string, data any) (*op.Program, error) {
 	var source strings.Builder
 	source.WriteString(p.Source + "\n\n")
-	err := kernel.Execute(&source, data)
+	err := templates.ExecuteTemplate(&source, name, data)
 	return &op.Program{
-		Language: p.Language, Name: p.Name, Source: source.String(), Headers: p.Headers, Settings: p.Settings, Generated: true,
+		Language: p.Language, Name: p.Name, Source: source.String(),
+		Headers: p.Headers, Settings: p.Settings, Generated: true,
 	}, err
 }

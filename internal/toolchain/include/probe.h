@@ -61,9 +61,9 @@ template <class _T> struct __kf_is_vector<_T, true>
                  ::double4_16a, ::double4_32a, ::__half2, ::__nv_bfloat162, ::__hip_bfloat162> {};
 
 template <class _T, bool = __kf_is_vector<_T>::__yes != 0 && __kf_sizeof<_T>::__size != 0>
-struct __kf_lane : __kf_type<void> {};
-template <class _T> struct __kf_lane<_T, true> : __kf_type<decltype(_T::x)> {};
-template <class _T, decltype(sizeof(0)) _N> struct __kf_lane<_T[_N], false> : __kf_type<_T> {};
+struct __kf_component : __kf_type<void> {};
+template <class _T> struct __kf_component<_T, true> : __kf_type<decltype(_T::x)> {};
+template <class _T, decltype(sizeof(0)) _N> struct __kf_component<_T[_N], false> : __kf_type<_T> {};
 
 template <class _T, int _Const = 0> struct __kf_target {
   typedef _T __type;
@@ -81,8 +81,8 @@ template <class _T> struct __kf_param<_T*> : __kf_target<_T> {};
 template <class _T> struct __kf_param<_T&> : __kf_target<_T> {};
 template <class _T> struct __kf_param<_T* __restrict__> : __kf_target<_T> {};
 
-// A line gives: kernel, position, kind, const, class, size, the lane's class and
-// size, and alignment. The list ends with a line of kind 0.
+// A line gives: kernel, position, kind, const, class, size, the component's class
+// and size, and alignment. The list ends with a line of kind 0.
 template <int _Kernel, int _At, class... _Params> struct __kf_list {
   static __device__ __attribute__((always_inline)) void __report() {
     asm volatile(__KF_REPORT("%0 %1 0 0 0 0 0 0 0") ::"n"(_Kernel), "n"(_At));
@@ -92,10 +92,10 @@ template <int _Kernel, int _At, class _T, class... _Params> struct __kf_list<_Ke
   static __device__ __attribute__((always_inline)) void __report() {
     typedef __kf_param<_T> _P;
     typedef __kf_type<typename _P::__type> _Type;
-    typedef __kf_lane<typename _P::__type> _Lane;
+    typedef __kf_component<typename _P::__type> _Component;
     asm volatile(__KF_REPORT("%0 %1 %2 %3 %4 %5 %6 %7 %8") ::"n"(_Kernel), "n"(_At), "n"(int(_P::__kind)),
                  "n"(int(_P::__readonly)), "n"(int(_Type::__class)), "n"(int(_Type::__size)),
-                 "n"(int(_Lane::__class)), "n"(int(_Lane::__size)),
+                 "n"(int(_Component::__class)), "n"(int(_Component::__size)),
                  "n"(int(int(_P::__kind) == int(__kf_pointer) ? 8 : alignof(_T))));
     __kf_list<_Kernel, _At + 1, _Params...>::__report();
   }

@@ -1,7 +1,5 @@
 // Package cpu runs generated C kernels on all cores of this machine. Only kernels
 // need the system's C compiler; opening the device and moving data do not.
-//
-// It imports packages compile, dl, driver and ir.
 package cpu
 
 import (
@@ -21,7 +19,7 @@ import (
 var Backend driver.Backend = backend{}
 
 const (
-	// A block is one call of a C function.
+	// A block is one call of a C function, so it has one thread.
 	maxThreads = 1
 	// Arguments are passed by address, so this bounds only the size of a kernel.
 	maxParamBytes = 32 << 10
@@ -35,7 +33,7 @@ func (backend) Open(index int, build driver.BuildFunc) (driver.Context, error) {
 	if index != 0 {
 		return nil, fmt.Errorf(`%w: cpu:%d: the one device "cpu" has all cores`, op.ErrNoDevice, index)
 	}
-	return &device{info: describe(), build: build}, nil
+	return &context{info: describe(), build: build}, nil
 }
 
 func describe() op.DeviceInfo {
@@ -56,65 +54,58 @@ func describe() op.DeviceInfo {
 	return info
 }
 
-type device struct {
+// context is an opening of this machine's processors. It implements driver.Context.
+type context struct {
 	info  op.DeviceInfo
 	build driver.BuildFunc
 
 	hold    sync.Once
-	workers *cRuntime // once it holds them
+	runtime *cRuntime // set once this context holds its helper threads
 }
 
-func (d *device) Info() op.DeviceInfo                 { return d.info }
-func (*device) Traits() driver.Traits                 { return driver.Traits{Language: op.C, Blocking: true} }
-func (*device) Compiler() (toolchain.Compiler, error) { return toolchain.CC() }
-func (*device) Alloc(bytes int64) (uintptr, error)    { return allocate(max(bytes, 1)) }
-func (*device) Free(base uintptr, bytes int64)        { release(base, max(bytes, 1)) }
-func (d *device) NewQueue() (driver.Queue, error)     { return &queue{device: d}, nil }
+func (c *context) Info() op.DeviceInfo                 { return c.info }
+func (*context) Traits() driver.Traits                 { return driver.Traits{Language: op.C, Blocking: true} }
+func (*context) Compiler() (toolchain.Compiler, error) { return toolchain.CC() }
+func (*context) Alloc(bytes int64) (uintptr, error)    { return allocate(max(bytes, 1)) }
+func (*context) Free(base uintptr, bytes int64)        { release(base, max(bytes, 1)) }
+func (c *context) NewQueue() (driver.Queue, error)     { return &queue{ctx: c}, nil }
 
-func (d *device) Load(b *toolchain.Binary) (driver.Module, error) {
-	object, err := loadObject(b.Code)
-	if err != nil {
-		return nil, err
-	}
-	return &module{device: d, object: object}, nil
-}
-
-func (d *device) AllocHost(bytes int64) ([]byte, func(), error) {
-	base, err := d.Alloc(bytes)
+func (c *context) AllocHost(bytes int64) ([]byte, func(), error) {
+	base, err := c.Alloc(bytes)
 	if err != nil {
 		return nil, nil, err
 	}
-	return dl.Bytes(base, bytes), func() { d.Free(base, bytes) }, nil
+	return dl.Bytes(base, bytes), func() { c.Free(base, bytes) }, nil
 }
 
-func (*device) Write(dst driver.Pointer, src []byte) error {
+func (*context) Write(dst driver.Pointer, src []byte) error {
 	move(view(dst, int64(len(src))), src)
 	return nil
 }
 
-func (*device) Read(dst []byte, src driver.Pointer) error {
+func (*context) Read(dst []byte, src driver.Pointer) error {
 	move(dst, view(src, int64(len(dst))))
 	return nil
 }
 
-func (d *device) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.Pointer, bytes int64) (bool, error) {
-	if _, ok := peer.(*device); !ok {
+func (c *context) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.Pointer, bytes int64) (bool, error) {
+	if _, ok := peer.(*context); !ok {
 		return false, nil
 	}
-	return true, d.Write(dst, view(src, bytes))
+	return true, c.Write(dst, view(src, bytes))
 }
 
-func (d *device) holdWorkers(r *cRuntime) {
-	d.hold.Do(func() {
-		r.holdWorkers()
-		d.workers = r
+func (c *context) holdHelpers(r *cRuntime) {
+	c.hold.Do(func() {
+		r.holdHelpers()
+		c.runtime = r
 	})
 }
 
-func (d *device) Close() error {
-	if d.workers != nil {
-		d.workers.releaseWorkers()
-		d.workers = nil
+func (c *context) Close() error {
+	if c.runtime != nil {
+		c.runtime.releaseHelpers()
+		c.runtime = nil
 	}
 	return nil
 }
