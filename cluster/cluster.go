@@ -7,8 +7,6 @@
 //
 // The hub holds all state, so workers and submitters may end at any moment. A run
 // may be started more than once, but only its first result is ever stored.
-//
-// It imports the root package, job, remote, internal/link and its own runner.
 package cluster
 
 import (
@@ -23,6 +21,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 )
 
 // HubVariable is the environment variable that holds a hub's URL, or the name of a
@@ -30,10 +30,10 @@ import (
 const HubVariable = "KERNFLOW_HUB"
 
 const (
-	// attemptTime bounds one request to the hub.
-	attemptTime = 5 * time.Second
-	// patience bounds the calls that do not wait for work. It outlasts an election.
-	patience = 20 * time.Second
+	// requestTimeout bounds one request to the hub.
+	requestTimeout = 5 * time.Second
+	// callTimeout bounds the calls that do not wait for work. It outlasts an election.
+	callTimeout = 20 * time.Second
 )
 
 // Client is a connection to a hub, which it renews for as long as it is open. It is
@@ -43,27 +43,28 @@ type Client struct {
 	js   jetstream.JetStream
 	log  *slog.Logger
 	// startWait is how long Connect waits for a hub that is out of reach.
-	startWait time.Duration
-	codeTime  time.Duration
-	layout
-	buckets
+	startWait   time.Duration
+	codeTimeout time.Duration
+	storeConfig
+	results, submissions, live jetstream.KeyValue
+	files                      jetstream.ObjectStore
 	// transfers bounds the parts of files that are in memory and in flight.
-	transfers chan struct{}
-	// warned is when trouble was last logged, in Unix seconds.
-	warned atomic.Int64
-	// line ends when the connection breaks, and is then replaced.
-	line atomic.Pointer[line]
+	transfers *semaphore.Weighted
+	// warnings keeps the log short, since all requests fail together.
+	warnings rate.Sometimes
+	// epoch is replaced whenever the connection breaks.
+	epoch atomic.Pointer[epoch]
 }
 
-// A line is one stretch of connection. No answer outlives it.
-type line struct {
-	up  context.Context
-	cut context.CancelFunc
+// An epoch lasts until the connection breaks. No answer to a request outlives it.
+type epoch struct {
+	context.Context
+	end context.CancelFunc
 }
 
-func newLine() *line {
-	up, cut := context.WithCancel(context.Background())
-	return &line{up, cut}
+func newEpoch() *epoch {
+	ctx, end := context.WithCancel(context.Background())
+	return &epoch{ctx, end}
 }
 
 // Option changes a [Client].
@@ -88,20 +89,15 @@ func Connect(ctx context.Context, url string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{log: slog.New(slog.DiscardHandler), codeTime: codeTime, layout: t.layout, transfers: make(chan struct{}, 4)}
+	c := &Client{
+		log: slog.New(slog.DiscardHandler), codeTimeout: codeTimeout, storeConfig: t.storeConfig,
+		transfers: semaphore.NewWeighted(maxTransfers), warnings: rate.Sometimes{Interval: 10 * time.Second},
+	}
 	for _, opt := range opts {
 		opt(c)
 	}
-	c.line.Store(newLine())
-	c.conn, err = c.dial(ctx, t, append(t.options,
-		nats.Name("kernflow"), nats.Timeout(attemptTime), nats.PingInterval(attemptTime), nats.MaxPingsOutstanding(3),
-		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectJitter(100*time.Millisecond, 250*time.Millisecond),
-		// With no buffer, a request fails at once while the hub is away.
-		nats.ReconnectBufSize(-1),
-		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.line.Swap(newLine()).cut() }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.warn(err) })))
-	if err != nil {
+	c.epoch.Store(newEpoch())
+	if c.conn, err = c.dial(ctx, t); err != nil {
 		return nil, fmt.Errorf("kernflow: cannot connect to the hub at %s: %w", t.address, err)
 	}
 	if c.js, err = jetstream.New(c.conn); err == nil {
@@ -114,14 +110,24 @@ func Connect(ctx context.Context, url string, opts ...Option) (*Client, error) {
 	return c, nil
 }
 
-func (c *Client) dial(ctx context.Context, t *target, options []nats.Option) (*nats.Conn, error) {
-	for end, first := time.Now().Add(c.startWait), true; ; first = false {
+func (c *Client) dial(ctx context.Context, t *target) (*nats.Conn, error) {
+	options := append(t.options, nats.Name("kernflow"),
+		nats.Timeout(requestTimeout), nats.PingInterval(requestTimeout), nats.MaxPingsOutstanding(3),
+		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectJitter(100*time.Millisecond, 250*time.Millisecond),
+		// With no buffer, a request fails at once while the hub is away.
+		nats.ReconnectBufSize(-1),
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.epoch.Swap(newEpoch()).end() }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.warn(err) }))
+	deadline := time.Now().Add(c.startWait)
+	for attempt := 0; ; attempt++ {
 		conn, err := nats.Connect(t.servers, options...)
 		_, broken := errors.AsType[net.Error](err)
-		if away := broken || errors.Is(err, io.EOF) || errors.Is(err, nats.ErrNoServers); !away || !time.Now().Before(end) {
+		unreachable := broken || errors.Is(err, io.EOF) || errors.Is(err, nats.ErrNoServers)
+		if !unreachable || !time.Now().Before(deadline) {
 			return conn, err
 		}
-		if first {
+		if attempt == 0 {
 			c.log.Warn("waiting for the hub", "address", t.address, "limit", c.startWait)
 		}
 		if !sleep(ctx, 100*time.Millisecond) {
@@ -136,37 +142,36 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// final marks an error that no further attempt can mend.
-type final struct{ error }
+// permanent marks an error that no further attempt can mend.
+type permanent struct{ error }
 
-func (f final) Unwrap() error { return f.error }
+func (p permanent) Unwrap() error { return p.error }
 
-// retry calls attempt until it succeeds or its error is final, which carries every
-// request over a restart of the hub or an election. attempt must be idempotent.
-func (c *Client) retry(ctx context.Context, attempt func(context.Context) error) error {
-	return c.retryEach(ctx, attemptTime, attempt)
+// A request is an idempotent call to the hub.
+type request func(context.Context) error
+
+// retry repeats a request until it succeeds or its error is permanent, which carries it
+// over a restart of the hub or an election.
+func (c *Client) retry(ctx context.Context, send request) error {
+	return c.retryWithTimeout(ctx, requestTimeout, send)
 }
 
-func (c *Client) retryEach(ctx context.Context, limit time.Duration, attempt func(context.Context) error) error {
+func (c *Client) retryWithTimeout(ctx context.Context, limit time.Duration, send request) error {
 	start := time.Now()
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
-		bounded, cancel := context.WithTimeout(ctx, limit)
-		detach := context.AfterFunc(c.line.Load().up, cancel)
-		err := attempt(bounded)
-		detach()
-		cancel()
-		if _, isFinal := errors.AsType[final](err); err == nil || isFinal {
+		err := c.try(ctx, limit, send)
+		_, isPermanent := errors.AsType[permanent](err)
+		switch {
+		case err == nil || isPermanent:
 			return err
-		}
-		if c.conn.IsClosed() || errors.Is(err, nats.ErrMaxPayload) {
+		case c.conn.IsClosed() || errors.Is(err, nats.ErrMaxPayload):
 			return fmt.Errorf("kernflow: %w", err)
-		}
-		if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		case errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse):
 			// A server that restarts loses the stream that is kept in memory.
-			_ = within(ctx, attemptTime, c.makeStreams)
+			_ = c.try(ctx, requestTimeout, c.makeStreams)
 		}
 		if !sleep(ctx, delay) {
-			return fmt.Errorf("kernflow: waiting for the hub: %w (%v)", context.Cause(ctx), c.explain(err)) //nolint:errorlint // It is history.
+			return fmt.Errorf("kernflow: waiting for the hub: %w (%s)", context.Cause(ctx), c.explain(err))
 		}
 		if time.Since(start) > time.Second {
 			c.warn(err)
@@ -174,35 +179,32 @@ func (c *Client) retryEach(ctx context.Context, limit time.Duration, attempt fun
 	}
 }
 
-func (c *Client) explain(err error) error {
-	if !c.conn.IsConnected() || errors.Is(err, nats.ErrReconnectBufExceeded) {
-		return errors.New("it is out of reach")
-	}
-	return err
-}
-
-// warn logs at most once in ten seconds, since all requests fail together.
-func (c *Client) warn(err error) {
-	if last, now := c.warned.Load(), time.Now().Unix(); now-last >= 10 && c.warned.CompareAndSwap(last, now) {
-		c.log.Warn("waiting for the hub", "cause", c.explain(err))
-	}
-}
-
-// lastly makes a write that nothing depends on, though ctx may have ended. A hub that
-// is slow is waited for, and one that is away is not.
-func (c *Client) lastly(ctx context.Context, write func(context.Context) error) {
-	if up := c.line.Load().up; c.conn.IsConnected() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-		defer cancel()
-		defer context.AfterFunc(up, cancel)()
-		_ = write(ctx)
-	}
-}
-
-func within(ctx context.Context, limit time.Duration, fn func(context.Context) error) error {
+// try sends a request once, and gives up after limit or when the connection breaks.
+func (c *Client) try(ctx context.Context, limit time.Duration, send request) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	return fn(ctx)
+	detach := context.AfterFunc(c.epoch.Load().Context, cancel)
+	defer detach()
+	return send(ctx)
+}
+
+func (c *Client) explain(err error) string {
+	if !c.conn.IsConnected() || errors.Is(err, nats.ErrReconnectBufExceeded) {
+		return "it is out of reach"
+	}
+	return fmt.Sprint(err)
+}
+
+func (c *Client) warn(err error) {
+	c.warnings.Do(func() { c.log.Warn("waiting for the hub", "cause", c.explain(err)) })
+}
+
+// bestEffort makes a write that nothing depends on, even if ctx has ended. It waits for
+// a hub that is slow, but not for one that is away.
+func (c *Client) bestEffort(ctx context.Context, write request) {
+	if c.conn.IsConnected() {
+		_ = c.try(context.WithoutCancel(ctx), callTimeout, write)
+	}
 }
 
 // sleep reports whether d passed before ctx ended.
@@ -218,8 +220,8 @@ func sleepUnless(ctx context.Context, d time.Duration, signal <-chan struct{}) b
 	return ctx.Err() == nil
 }
 
-// offer sends on a channel if it has room.
-func offer[T any](to chan<- T, value T) {
+// trySend sends on a channel if it has room.
+func trySend[T any](to chan<- T, value T) {
 	select {
 	case to <- value:
 	default:

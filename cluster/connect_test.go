@@ -92,11 +92,12 @@ func TestKeepOutlastsARestart(t *testing.T) {
 
 // A run that no worker can read, or that every worker vanishes with, still ends.
 func TestDeliveriesAreBounded(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	js := s.connect().JetStream()
 	ended := make(chan []cluster.Outcome, 1)
 	go func() { ended <- must(s.submit(cluster.Options{}, "a=1")) }()
-	await(t, "the queue", func() bool { return s.streamInfo(cluster.QueueStream).State.Msgs == 1 })
+	s.awaitMessages(cluster.QueueStream, 1)
 	stream := must(js.Stream(s.ctx, cluster.QueueStream))
 	queue := must(stream.Consumer(s.ctx, <-stream.ConsumerNames(s.ctx).Name()))
 	var subject string

@@ -29,11 +29,13 @@ type Filter struct {
 
 // Match reports whether the filter takes d.
 func (f Filter) Match(d kf.DeviceInfo) bool {
-	return (len(f.Backends) == 0 || slices.Contains(f.Backends, d.Backend)) && (d.GPU || !f.GPU) &&
-		(f.Model == "" || strings.Contains(words(d.Name), words(f.Model))) && d.Memory >= f.Memory &&
-		cmp.Or(f.Name, d.Name) == d.Name && cmp.Or(f.Compiler, d.Compiler) == d.Compiler
+	ofKind := (len(f.Backends) == 0 || slices.Contains(f.Backends, d.Backend)) && (d.GPU || !f.GPU)
+	ofModel := f.Model == "" || strings.Contains(words(d.Name), words(f.Model))
+	exact := cmp.Or(f.Name, d.Name) == d.Name && cmp.Or(f.Compiler, d.Compiler) == d.Compiler
+	return ofKind && ofModel && exact && d.Memory >= f.Memory
 }
 
+// words puts a space on each side of each word, so that a search finds only whole words.
 func words(name string) string {
 	apart := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	return " " + strings.Join(strings.FieldsFunc(strings.ToLower(name), apart), " ") + " "
@@ -92,7 +94,7 @@ func Devices(ctx context.Context, url string, filter Filter) ([]Device, error) {
 // Devices lists the devices that filter takes, by host. A worker that dies is listed
 // for up to eight seconds more.
 func (c *Client) Devices(ctx context.Context, filter Filter) ([]Device, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	adverts, err := getAll[advert](ctx, c, c.live, workerKey)
 	return devicesOf(adverts, filter), err
@@ -110,6 +112,8 @@ func devicesOf(adverts []advert, filter Filter) []Device {
 			}
 		}
 	}
-	slices.SortStableFunc(devices, func(a, b Device) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Address, b.Address)) })
+	slices.SortStableFunc(devices, func(a, b Device) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Address, b.Address))
+	})
 	return devices
 }

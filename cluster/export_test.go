@@ -7,4 +7,4 @@ const QueueStream, ResultStream, FileStream = queueStream, "KV_" + resultBucket,
 func (c *Client) JetStream() jetstream.JetStream { return c.js }
 
 // WaitForCode keeps a busy machine from making a worker give up on the hub and compile.
-func WaitForCode(c *Client) { c.codeTime = compileTime }
+func WaitForCode(c *Client) { c.codeTimeout = compileTimeout }

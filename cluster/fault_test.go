@@ -48,7 +48,8 @@ func play(role string, args []string) int {
 		check(connect().Work(ctx, cluster.WorkerConfig{Devices: cpu, Output: os.Stderr}))
 	case "submitter":
 		j := must(job.Load(args[0]))
-		for _, o := range must(connect().Submit(ctx, j, must(cluster.Sweep(j, fmt.Sprint("a=1..", faultRuns))), args[1], cluster.Options{})) {
+		runs := must(cluster.Sweep(j, fmt.Sprint("a=1..", faultRuns)))
+		for _, o := range must(connect().Submit(ctx, j, runs, args[1], cluster.Options{})) {
 			if o.Error != "" {
 				log.Error(o.Error, "run", o.Name)
 				return 1
@@ -84,11 +85,14 @@ func (p *process) kill() {
 	<-p.exited
 }
 
-// freeAddresses avoids the range from which the system gives ports to clients, so
-// that none can take the port of a server that is down.
+var nextPort = 12000 + os.Getpid()%1000*16
+
+// freeAddresses avoids the range from which the system gives ports to clients, so that
+// none can take the port of a server that is down. Call it before t.Parallel: a process
+// that another test starts would hold the probing socket open for a moment.
 func freeAddresses(n int) (addresses []string) {
-	for port := 12000 + os.Getpid()%1000*16; len(addresses) < n; port++ {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+	for ; len(addresses) < n; nextPort++ {
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", nextPort)); err == nil {
 			defer l.Close()
 			addresses = append(addresses, l.Addr().String())
 		}
@@ -97,8 +101,11 @@ func freeAddresses(n int) (addresses []string) {
 }
 
 func TestFaultsWithHub(t *testing.T) {
+	slow(t)
+	address := freeAddresses(1)[0]
+	t.Parallel()
 	s := newSite(t)
-	args := []string{s.path("store"), freeAddresses(1)[0], s.path("hub.url")}
+	args := []string{s.path("store"), address, s.path("hub.url")}
 	h := s.start("hub", args...)
 	await(t, "the hub", func() (ready bool) {
 		s.url, _ = remote.ReadSecret(args[2])
@@ -112,8 +119,10 @@ func TestFaultsWithHub(t *testing.T) {
 }
 
 func TestFaultsWithThreeNodes(t *testing.T) {
-	s := newSite(t)
+	slow(t)
 	addresses := freeAddresses(6)
+	t.Parallel()
+	s := newSite(t)
 	nodes := map[string]*process{}
 	var urls []string
 	for i, name := range []string{"one", "two", "three"} {
@@ -124,7 +133,8 @@ func TestFaultsWithThreeNodes(t *testing.T) {
 			cluster: {name: test, listen: %q, routes: ["nats://%s"]}`,
 			name, addresses[i], s.path(name), addresses[3+i], strings.Join(addresses[3:], `", "nats://`)))
 		nodes[name] = s.start("node", s.path(name+".conf"))
-		urls = append(urls, (&url.URL{Scheme: "nats", User: url.UserPassword("kernflow", "p@ss word"), Host: addresses[i]}).String())
+		u := url.URL{Scheme: "nats", User: url.UserPassword("kernflow", "p@ss word"), Host: addresses[i]}
+		urls = append(urls, u.String())
 	}
 	s.url = strings.Join(urls, ",") + "?replicas=3"
 	await(t, "the nodes", func() bool {
@@ -165,7 +175,9 @@ func (s *site) survive(harmHub, harmHubAgain func()) {
 	}
 	const stage = 25
 	allowed := 0
-	for _, fault := range []func(){killSubmitter, func() { killWorker(0) }, harmHub, func() { killWorker(1) }, killSubmitter, harmHubAgain} {
+	for _, fault := range []func(){
+		killSubmitter, func() { killWorker(0) }, harmHub, func() { killWorker(1) }, killSubmitter, harmHubAgain,
+	} {
 		allowed += stage
 		s.allow(allowed)
 		s.awaitStarts(allowed - stage + 5)

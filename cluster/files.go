@@ -2,10 +2,14 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -22,20 +26,19 @@ const (
 	chunkBytes = 512 << 10
 	// slowestRate is the bytes a second below which a transfer is started again.
 	slowestRate = 256 << 10
+	// maxTransfers is how many files a client sends or fetches at once.
+	maxTransfers = 4
 )
 
 // errGone reports a file that has expired from the hub, or was damaged there.
 var errGone = errors.New("it is no longer on the hub")
 
-func errTooLarge(name string) error {
-	return fmt.Errorf("kernflow: %s is larger than the %d MiB that a cluster takes for one file", name, MaxFileBytes>>20)
-}
-
 // eachPart reads size bytes. visit must not keep its part.
 func eachPart(r io.Reader, size int64, visit func(i int, part []byte) error) error {
 	buffer := make([]byte, min(size, partBytes))
-	for i := 0; size > 0; i, size = i+1, size-partBytes {
+	for i := 0; size > 0; i++ {
 		part := buffer[:min(size, partBytes)]
+		size -= partBytes
 		if _, err := io.ReadFull(r, part); err != nil {
 			return err
 		}
@@ -46,46 +49,64 @@ func eachPart(r io.Reader, size int64, visit func(i int, part []byte) error) err
 	return nil
 }
 
+// describe names a file by the digests of its parts.
 func describe(name string, r io.Reader, size int64) (file, error) {
 	f := file{Name: name, Size: size}
 	if size > MaxFileBytes {
-		return f, errTooLarge(name)
+		return f, fmt.Errorf("kernflow: %s is larger than the %d MiB that a cluster takes for one file",
+			name, MaxFileBytes>>20)
 	}
-	return f, eachPart(r, size, func(_ int, part []byte) error {
+	err := eachPart(r, size, func(_ int, part []byte) error {
 		f.Parts = append(f.Parts, digest(part))
 		return nil
 	})
+	return f, err
 }
 
-// transfer runs fn in one of the client's places for transfers.
-func (c *Client) transfer(ctx context.Context, fn func() error) error {
-	select {
-	case c.transfers <- struct{}{}:
-		defer func() { <-c.transfers }()
-		return fn()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+func describeFile[F fs.File](open func(string) (F, error), name string) (file, error) {
+	r, err := open(name)
+	if err != nil {
+		return file{}, fmt.Errorf("kernflow: %w", err)
 	}
+	defer r.Close()
+	info, err := r.Stat()
+	if err != nil {
+		return file{}, fmt.Errorf("kernflow: %w", err)
+	}
+	return describe(name, r, info.Size())
+}
+
+func uploadFile[F fs.File](ctx context.Context, c *Client, open func(string) (F, error), f file) error {
+	r, err := open(f.Name)
+	if err != nil {
+		return fmt.Errorf("kernflow: %w", err)
+	}
+	defer r.Close()
+	return c.upload(ctx, f, r)
 }
 
 func transferTime(bytes int64) time.Duration {
-	return attemptTime + time.Duration(bytes)*time.Second/slowestRate
+	return requestTimeout + time.Duration(bytes)*time.Second/slowestRate
 }
 
 // upload sends the parts of f that the hub lacks. An old part is sent again, so that
 // it outlasts any record that is written now.
 func (c *Client) upload(ctx context.Context, f file, r io.Reader) error {
-	return c.transfer(ctx, func() error {
-		return eachPart(r, f.Size, func(i int, part []byte) error {
-			if digest(part) != f.Parts[i] {
-				return fmt.Errorf("kernflow: %s changed while it was being sent", f.Name)
-			}
-			return c.retryEach(ctx, transferTime(int64(len(part))), func(ctx context.Context) error {
-				if age, err := c.objectAge(ctx, f.Parts[i]); !errors.Is(err, errGone) && (err != nil || age < c.keep/2) {
-					return err
-				}
+	if c.transfers.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer c.transfers.Release(1)
+	return eachPart(r, f.Size, func(i int, part []byte) error {
+		if digest(part) != f.Parts[i] {
+			return fmt.Errorf("kernflow: %s changed while it was being sent", f.Name)
+		}
+		return c.retryWithTimeout(ctx, transferTime(int64(len(part))), func(ctx context.Context) error {
+			age, err := c.objectAge(ctx, f.Parts[i])
+			old := err == nil && age >= c.keep/2
+			if old || errors.Is(err, errGone) {
 				return c.putObject(ctx, f.Parts[i], part)
-			})
+			}
+			return err
 		})
 	})
 }
@@ -95,35 +116,51 @@ func (c *Client) download(ctx context.Context, f file, w io.Writer) error {
 		_, err := w.Write(f.Data)
 		return err
 	}
-	return c.transfer(ctx, func() error {
-		for _, name := range f.Parts {
-			part, err := c.getPart(ctx, name, min(f.Size, partBytes))
-			if err != nil {
-				return fmt.Errorf("kernflow: %s: %w", f.Name, unprefixed{err})
-			}
-			if _, err := w.Write(part); err != nil {
-				return err
-			}
+	if c.transfers.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer c.transfers.Release(1)
+	for _, name := range f.Parts {
+		part, err := c.getPart(ctx, name, min(f.Size, partBytes))
+		if err != nil {
+			return fmt.Errorf("kernflow: %s: %w", f.Name, unprefixed{err})
 		}
-		return nil
-	})
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// getPart is slow to give errGone. A part can seem gone while a replica is behind, or
-// while a second sender of the same bytes replaces it, and mends its own broken Put.
-func (c *Client) getPart(ctx context.Context, name string, size int64) (part []byte, err error) {
-	const looks = 20 // With retry's delays, they span about as long as silence.
-	missed := 0
-	err = c.retryEach(ctx, transferTime(size), func(ctx context.Context) (err error) {
-		if part, err = c.getObject(ctx, name); err == nil && digest(part) != name {
-			err = errGone
+func (c *Client) downloadTo(ctx context.Context, f file, root *os.Root, name string) error {
+	if dir := path.Dir(name); dir != "." {
+		if err := root.MkdirAll(dir, 0o777); err != nil {
+			return err
 		}
-		if errors.Is(err, errGone) {
-			if missed++; missed == looks {
-				return final{err}
-			}
-		}
+	}
+	w, err := root.Create(name)
+	if err != nil {
 		return err
+	}
+	return cmp.Or(c.download(ctx, f, w), w.Close())
+}
+
+// getPart tries many times before it gives errGone. A part can seem gone while a replica
+// is behind, or while another sender of the same bytes replaces it or repeats a broken Put.
+func (c *Client) getPart(ctx context.Context, name string, size int64) (part []byte, err error) {
+	const maxMisses = 20 // With retry's delays, they span about leaseTime.
+	misses := 0
+	err = c.retryWithTimeout(ctx, transferTime(size), func(ctx context.Context) (err error) {
+		part, err = c.getObject(ctx, name)
+		damaged := err == nil && digest(part) != name
+		if !damaged && !errors.Is(err, errGone) {
+			return err
+		}
+		misses++
+		if misses == maxMisses {
+			return permanent{errGone}
+		}
+		return errGone
 	})
 	return part, err
 }
@@ -153,6 +190,7 @@ func (c *Client) getObject(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (c *Client) putObject(ctx context.Context, name string, data []byte) error {
-	_, err := c.files.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(chunkBytes, len(data)))}}, bytes.NewReader(data))
+	options := &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(chunkBytes, len(data)))}
+	_, err := c.files.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: options}, bytes.NewReader(data))
 	return err
 }

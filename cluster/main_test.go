@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -38,6 +39,8 @@ func TestMain(m *testing.M) {
 	os.Setenv("KERNFLOW_CACHE", "off")
 	os.Setenv("GORACE", "atexit_sleep_ms=0")
 	os.Unsetenv(cluster.HubVariable)
+	// The tests mostly wait, so all may run at once. The command line still overrides this.
+	check(flag.Set("test.parallel", "32"))
 	os.Exit(m.Run())
 }
 
@@ -52,10 +55,17 @@ func check(err error) {
 	}
 }
 
+// slow marks a test that waits out the cluster's timers, or compiles many times.
+func slow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
+}
+
 // await waits for a condition, for far longer than it should take.
 func await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for end := time.Now().Add(90 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(90 * time.Second); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -85,7 +95,8 @@ func newSite(t *testing.T) *site {
 	s := &site{T: t, dir: t.TempDir(), ctx: ctx}
 	s.out = s.path("out")
 	probe := fmt.Sprintf("#define FOLDER %q\n%s", s.dir, must(os.ReadFile("testdata/probe.h")))
-	s.write("job.yaml", bytes.Replace(must(os.ReadFile("testdata/job.yaml")), []byte("PROBE"), []byte(strconv.Quote(probe)), 1))
+	text := must(os.ReadFile("testdata/job.yaml"))
+	s.write("job.yaml", bytes.Replace(text, []byte("PROBE"), []byte(strconv.Quote(probe)), 1))
 	s.write("x.npy", array(input))
 	s.write("log", nil)
 	s.job = must(job.Load(s.path("job.yaml")))
@@ -130,6 +141,16 @@ func (s *site) awaitStarts(n int) {
 	await(s.T, fmt.Sprint(n, " starts"), func() bool { return len(s.starts()) >= n })
 }
 
+// awaitMessages waits until one of the hub's streams holds exactly n messages.
+func (s *site) awaitMessages(name string, n uint64) {
+	s.Helper()
+	js := s.connect().JetStream()
+	await(s.T, fmt.Sprint(n, " messages in ", name), func() bool {
+		stream, err := js.Stream(s.ctx, name)
+		return err == nil && stream.CachedInfo().State.Msgs == n
+	})
+}
+
 func (s *site) wantStarts(n int) {
 	s.Helper()
 	if got := s.starts(); len(got) != n {
@@ -165,7 +186,8 @@ func (s *site) withHub() *site {
 var patient = cluster.WithStartWait(90 * time.Second)
 
 func (s *site) connect() *cluster.Client {
-	c := must(cluster.Connect(s.ctx, s.url, patient, cluster.WaitForCode, cluster.WithLogger(slog.New(slog.NewTextHandler(s.Output(), nil)))))
+	log := slog.New(slog.NewTextHandler(s.Output(), nil))
+	c := must(cluster.Connect(s.ctx, s.url, patient, cluster.WaitForCode, cluster.WithLogger(log)))
 	s.Cleanup(func() { c.Close() })
 	return c
 }

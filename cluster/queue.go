@@ -12,6 +12,8 @@ import (
 // [Filter], and submissions with the same job and filter share results.
 type address struct{ queue, submission, job, run string }
 
+func (a address) of(run string) address { return address{a.queue, a.submission, a.job, run} }
+
 func (a address) subject() string {
 	return queuePrefix + strings.Join([]string{a.queue, a.submission, a.job, a.run}, ".")
 }
@@ -35,7 +37,7 @@ func (c *Client) makeQueue(ctx context.Context, name string, filter Filter) erro
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			_, err = c.js.CreateConsumer(ctx, queueStream, jetstream.ConsumerConfig{
 				Durable: name, FilterSubject: queuePrefix + name + ".>",
-				AckPolicy: jetstream.AckExplicitPolicy, AckWait: silence, MaxAckPending: -1,
+				AckPolicy: jetstream.AckExplicitPolicy, AckWait: leaseTime, MaxAckPending: -1,
 				Metadata: map[string]string{filterLabel: string(encode(filter))},
 			})
 		}
@@ -43,9 +45,9 @@ func (c *Client) makeQueue(ctx context.Context, name string, filter Filter) erro
 	})
 }
 
-func (c *Client) enqueue(ctx context.Context, at address, t *task) error {
+func (c *Client) enqueue(ctx context.Context, at address, spec *runSpec) error {
 	return c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.js.Publish(ctx, at.subject(), encode(t))
+		_, err := c.js.Publish(ctx, at.subject(), encode(spec))
 		if e, ok := errors.AsType[*jetstream.APIError](err); ok && strings.Contains(e.Description, "per subject") {
 			return nil // It is queued already.
 		}
@@ -64,13 +66,22 @@ func (c *Client) commit(ctx context.Context, at address, r *result) error {
 	})
 }
 
-func (c *Client) hint(subject, text string) {
-	_ = c.conn.Publish(subject, []byte(text)) // Those who miss a hint soon look for themselves.
+func (c *Client) notify(subject, text string) {
+	_ = c.conn.Publish(subject, []byte(text)) // Those who miss a notification soon poll.
 }
 
 // cancellation returns the revision of a submission's mark, or 0 if it has none.
 func (c *Client) cancellation(ctx context.Context, submission string) (uint64, error) {
 	return c.get(ctx, c.submissions, cancelledKey+submission, new(bool))
+}
+
+// checkCancelled returns ErrCancelled if a submission has the mark.
+func (c *Client) checkCancelled(ctx context.Context, submission string) error {
+	revision, err := c.cancellation(ctx, submission)
+	if revision != 0 {
+		return ErrCancelled
+	}
+	return err
 }
 
 // withdraw stops a submission. The mark comes first, so that nobody who finds its

@@ -27,7 +27,7 @@ func encode(record any) []byte {
 }
 
 // decode looks at the version first, as a newer record may have any shape. Its
-// errors are final.
+// errors are permanent.
 func decode(data []byte, record any) error {
 	var e envelope[json.RawMessage]
 	err := json.Unmarshal(data, &e)
@@ -38,7 +38,7 @@ func decode(data []byte, record any) error {
 		err = json.Unmarshal(e.Record, record)
 	}
 	if err != nil {
-		return final{fmt.Errorf("kernflow: a record is damaged: %w", err)}
+		return permanent{fmt.Errorf("kernflow: a record is damaged: %w", err)}
 	}
 	return nil
 }
@@ -46,9 +46,10 @@ func decode(data []byte, record any) error {
 func checkVersion(what string, version int) error {
 	switch {
 	case version < 1:
-		return final{fmt.Errorf("kernflow: %s is not kernflow's: it has no format version", what)}
+		return permanent{fmt.Errorf("kernflow: %s is not kernflow's: it has no format version", what)}
 	case version > Version:
-		return final{fmt.Errorf("kernflow: %s has format %d, and this kernflow reads up to %d: upgrade it", what, version, Version)}
+		return permanent{fmt.Errorf("kernflow: %s has format %d, and this kernflow reads up to %d: upgrade it",
+			what, version, Version)}
 	}
 	return nil
 }
@@ -80,8 +81,8 @@ type bundle struct {
 	Sources map[string][]byte `json:"sources"`
 }
 
-// A task is a run in a queue.
-type task struct {
+// A runSpec is a run in a queue.
+type runSpec struct {
 	// Job is a bundle, under the job's name.
 	Job file `json:"job"`
 	// Values has the vars that are set, and Inputs the file of each loaded buffer.
@@ -95,12 +96,12 @@ type task struct {
 
 // id covers all that decides the result, beside the job. Of a file's name, only the
 // extension does.
-func (t *task) id() string {
+func (s *runSpec) id() string {
 	inputs := map[string][]string{}
-	for buffer, f := range t.Inputs {
+	for buffer, f := range s.Inputs {
 		inputs[buffer] = append([]string{strings.ToLower(path.Ext(f.Name))}, f.Parts...)
 	}
-	return identify(t.Job.Parts, t.Values, inputs, t.Search, t.Candidate)
+	return identify(s.Job.Parts, s.Values, inputs, s.Search, s.Candidate)
 }
 
 // A result ends a run. It has Error, Trial or else Outputs.

@@ -18,7 +18,7 @@ import (
 func TestVersion1Records(t *testing.T) {
 	parts := []string{digest([]byte("abc"))}
 	filter := Filter{Backends: []string{"cuda"}, GPU: true, Model: "H100", Memory: 1 << 30, Name: "NVIDIA H100", Compiler: "NVRTC 13.0"}
-	run := &task{
+	run := &runSpec{
 		Job: file{Name: "job.yaml", Size: 3, Parts: parts}, Values: map[string]string{"a": "2"},
 		Inputs: map[string]file{"x": {Name: "x.NPY", Size: 3, Parts: parts}},
 		Search: "0123456789ab", Candidate: map[string]string{"TILE": "16"}, Timeout: time.Minute,
@@ -54,7 +54,7 @@ func TestVersion1Records(t *testing.T) {
 	}
 
 	// With other identities, a later release would not find the results of this one.
-	at := (&parcel{bundle: run.Job, filter: filter}).address("0123456789ab")
+	at := (&packedJob{bundle: run.Job, filter: filter}).address("0123456789ab")
 	at.run = run.id()
 	if want := "kernflow.queue.eb2e0148292681b055ab3873940abb44.0123456789ab.f01abbd97a84556ad11fcb8bc7e16252.3f6dc743eae19828bcca5c5c103b0026"; at.subject() != want {
 		t.Errorf("got the subject %s, want %s", at.subject(), want)
@@ -63,7 +63,7 @@ func TestVersion1Records(t *testing.T) {
 
 func TestDamagedRecords(t *testing.T) {
 	for _, text := range []string{"", "{", "{}", `{"version":1}`, `{"version":1,"record":[]}`} {
-		if err := decode([]byte(text), new(task)); err == nil || !strings.HasPrefix(err.Error(), "kernflow: ") {
+		if err := decode([]byte(text), new(runSpec)); err == nil || !strings.HasPrefix(err.Error(), "kernflow: ") {
 			t.Errorf("%q: %v", text, err)
 		}
 	}

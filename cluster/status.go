@@ -29,6 +29,8 @@ type Submission struct {
 	Failed int `json:"failed"`
 }
 
+func (s Submission) ended() int { return s.Done + s.Failed }
+
 // Status is a submission as the hub has it now.
 type Status struct {
 	Submission
@@ -43,12 +45,12 @@ type Status struct {
 
 // Status lists the submissions that have not expired, oldest first.
 func (c *Client) Status(ctx context.Context) ([]Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	submissions, err1 := getAll[Submission](ctx, c, c.submissions, submissionKey)
 	adverts, err2 := getAll[advert](ctx, c, c.live, workerKey)
 	cancelled, err3 := c.keys(ctx, c.submissions, cancelledKey)
-	queued, err4 := c.endings(ctx, queueStream, queuePrefix)
+	queued, err4 := c.subjectSuffixes(ctx, queueStream, queuePrefix)
 	if err := cmp.Or(err1, err2, err3, err4); err != nil {
 		return nil, err
 	}
@@ -77,13 +79,15 @@ func (c *Client) Status(ctx context.Context) ([]Status, error) {
 // workers stop its running ones within a heartbeat. Its results stay, and submitting
 // it again resumes it.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	ids, err := c.keys(ctx, c.submissions, submissionKey)
 	if err != nil {
 		return err
 	}
-	matches := slices.DeleteFunc(slices.Sorted(maps.Keys(ids)), func(known string) bool { return id == "" || !strings.HasPrefix(known, id) })
+	matches := slices.DeleteFunc(slices.Sorted(maps.Keys(ids)), func(known string) bool {
+		return id == "" || !strings.HasPrefix(known, id)
+	})
 	switch len(matches) {
 	case 0:
 		return fmt.Errorf(`kernflow: no submission has the ID %q: see "kernflow status"`, id)

@@ -37,7 +37,7 @@ const (
 	// fileBucket has parts of files under their digests, and code under codeKey KEY.
 	fileBucket, codeKey = "kernflow-files", "code."
 
-	// These two carry hints, which are not stored. Losing one costs only time.
+	// These two carry notifications, which are not stored. Losing one costs only time.
 	wakeSubject, donePrefix = "kernflow.wake", "kernflow.done."
 
 	formatLabel, filterLabel = "kernflow.format", "kernflow.filter"
@@ -46,61 +46,58 @@ const (
 const (
 	// heartbeat is how often a worker renews its advert and its hold on a run.
 	heartbeat = 2 * time.Second
-	// silence is how long those last.
-	silence = 4 * heartbeat
+	// leaseTime is how long those last.
+	leaseTime = 4 * heartbeat
 )
 
-// layout is how the streams are made.
-type layout struct {
+// storeConfig is how the streams are made.
+type storeConfig struct {
 	replicas int
 	keep     time.Duration
 }
 
-type buckets struct {
-	results, submissions, live jetstream.KeyValue
-	files                      jetstream.ObjectStore
-}
-
-// open checks the format of the hub's streams, or makes them. Of the layout, what
+// open checks the format of the hub's streams, or makes them. Of their settings, what
 // the URL leaves out stays as it is.
 func (c *Client) open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	asked := c.layout
+	asked := c.storeConfig
 	return c.retry(ctx, func(ctx context.Context) error {
-		found, err := c.storedLayout(ctx)
+		found, err := c.storedConfig(ctx)
 		if err != nil {
 			return err
 		}
-		usual := layout{1, DefaultKeep}
+		usualReplicas := 1
 		if c.conn.ConnectedClusterName() != "" {
-			usual.replicas = 3
+			usualReplicas = 3
 		}
-		c.layout = layout{cmp.Or(asked.replicas, found.replicas, usual.replicas), cmp.Or(asked.keep, found.keep, usual.keep)}
-		if c.layout != found || c.openBuckets(ctx) != nil {
-			if err := c.makeStreams(ctx); err != nil {
-				return err
-			}
-			return c.openBuckets(ctx)
+		c.replicas = cmp.Or(asked.replicas, found.replicas, usualReplicas)
+		c.keep = cmp.Or(asked.keep, found.keep, DefaultKeep)
+		if c.storeConfig == found && c.openBuckets(ctx) == nil {
+			return nil
 		}
-		return nil
+		if err := c.makeStreams(ctx); err != nil {
+			return err
+		}
+		return c.openBuckets(ctx)
 	})
 }
 
-// storedLayout returns zeros for a new hub.
-func (c *Client) storedLayout(ctx context.Context) (layout, error) {
+// storedConfig returns zeros for a new hub.
+func (c *Client) storedConfig(ctx context.Context) (storeConfig, error) {
 	stream, err := c.js.Stream(ctx, queueStream)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return layout{}, nil
-	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return layout{}, fmt.Errorf("JetStream is not running for this account: %w", err)
+		return storeConfig{}, nil
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled),
+		errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return storeConfig{}, fmt.Errorf("JetStream is not running for this account: %w", err)
 	case err != nil:
-		return layout{}, err
+		return storeConfig{}, err
 	}
 	config := stream.CachedInfo().Config
 	version, _ := strconv.Atoi(config.Metadata[formatLabel]) // What is no number is version 0.
-	return layout{config.Replicas, config.MaxAge}, checkVersion("the hub's store", version)
+	return storeConfig{config.Replicas, config.MaxAge}, checkVersion("the hub's store", version)
 }
 
 func (c *Client) openBuckets(ctx context.Context) error {
@@ -112,22 +109,23 @@ func (c *Client) openBuckets(ctx context.Context) error {
 	return cmp.Or(errs[:]...)
 }
 
-// makeStreams makes the queue last, so that its layout vouches for the others.
+// makeStreams makes the queue last, so that once it has the settings, all streams do.
 func (c *Client) makeStreams(ctx context.Context) error {
-	if _, err := c.storedLayout(ctx); err != nil {
+	if _, err := c.storedConfig(ctx); err != nil {
 		return err
 	}
 	for _, config := range []jetstream.KeyValueConfig{
 		{Bucket: resultBucket, TTL: c.keep},
 		{Bucket: submissionBucket, TTL: c.keep},
-		{Bucket: liveBucket, TTL: silence, Storage: jetstream.MemoryStorage},
+		{Bucket: liveBucket, TTL: leaseTime, Storage: jetstream.MemoryStorage},
 	} {
 		config.Replicas = c.replicas
 		if _, err := c.js.CreateOrUpdateKeyValue(ctx, config); err != nil {
 			return err
 		}
 	}
-	if _, err := c.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: fileBucket, TTL: 2 * c.keep, Replicas: c.replicas}); err != nil {
+	files := jetstream.ObjectStoreConfig{Bucket: fileBucket, TTL: 2 * c.keep, Replicas: c.replicas}
+	if _, err := c.js.CreateOrUpdateObjectStore(ctx, files); err != nil {
 		return err
 	}
 	_, err := c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
@@ -154,13 +152,13 @@ func (c *Client) subjects(ctx context.Context, name, filter string) (map[string]
 	return info.State.Subjects, nil
 }
 
-// endings returns what follows prefix in each of a stream's subjects that has it.
-func (c *Client) endings(ctx context.Context, stream, prefix string) (map[string]bool, error) {
-	endings := map[string]bool{}
-	return endings, c.retry(ctx, func(ctx context.Context) error {
+// subjectSuffixes returns what follows prefix in each of a stream's subjects that has it.
+func (c *Client) subjectSuffixes(ctx context.Context, stream, prefix string) (map[string]bool, error) {
+	suffixes := map[string]bool{}
+	return suffixes, c.retry(ctx, func(ctx context.Context) error {
 		subjects, err := c.subjects(ctx, stream, prefix+">")
 		for subject := range subjects {
-			endings[strings.TrimPrefix(subject, prefix)] = true
+			suffixes[strings.TrimPrefix(subject, prefix)] = true
 		}
 		return err
 	})
@@ -168,7 +166,7 @@ func (c *Client) endings(ctx context.Context, stream, prefix string) (map[string
 
 // keys returns what follows prefix in a bucket's keys, including deleted ones.
 func (c *Client) keys(ctx context.Context, bucket jetstream.KeyValue, prefix string) (map[string]bool, error) {
-	return c.endings(ctx, "KV_"+bucket.Bucket(), "$KV."+bucket.Bucket()+"."+prefix)
+	return c.subjectSuffixes(ctx, "KV_"+bucket.Bucket(), "$KV."+bucket.Bucket()+"."+prefix)
 }
 
 func (c *Client) purge(ctx context.Context, name string, opts ...jetstream.StreamPurgeOpt) error {
@@ -181,14 +179,16 @@ func (c *Client) purge(ctx context.Context, name string, opts ...jetstream.Strea
 	})
 }
 
-// forget removes a key, up to a revision, and leaves no mark in its place.
-func (c *Client) forget(ctx context.Context, bucket jetstream.KeyValue, key string, revision uint64) error {
-	return c.purge(ctx, "KV_"+bucket.Bucket(), jetstream.WithPurgeSubject("$KV."+bucket.Bucket()+"."+key), jetstream.WithPurgeSequence(revision+1))
+// purgeKey removes a key, up to a revision, and leaves no mark in its place.
+func (c *Client) purgeKey(ctx context.Context, bucket jetstream.KeyValue, key string, revision uint64) error {
+	subject := jetstream.WithPurgeSubject("$KV." + bucket.Bucket() + "." + key)
+	return c.purge(ctx, "KV_"+bucket.Bucket(), subject, jetstream.WithPurgeSequence(revision+1))
 }
 
 // get reads a record into value, and returns its revision, or 0 if there is none.
-func (c *Client) get(ctx context.Context, bucket jetstream.KeyValue, key string, value any) (revision uint64, err error) {
-	err = c.retry(ctx, func(ctx context.Context) error {
+func (c *Client) get(ctx context.Context, bucket jetstream.KeyValue, key string, value any) (uint64, error) {
+	var revision uint64
+	err := c.retry(ctx, func(ctx context.Context) error {
 		entry, err := bucket.Get(ctx, key)
 		if errors.Is(err, jetstream.ErrKeyNotFound) {
 			return nil
@@ -217,7 +217,8 @@ func getAll[T any](ctx context.Context, c *Client, bucket jetstream.KeyValue, pr
 	var all []T
 	for key := range keys {
 		var value T
-		if revision, err := c.get(ctx, bucket, prefix+key, &value); err != nil {
+		revision, err := c.get(ctx, bucket, prefix+key, &value)
+		if err != nil {
 			return nil, err
 		} else if revision != 0 {
 			all = append(all, value)

@@ -58,10 +58,6 @@ type Outcome struct {
 	Seconds float64 `json:"seconds"`
 }
 
-func outcomeOf(name string, r *result, kept bool) Outcome {
-	return Outcome{name, r.Error, kept, r.Host, r.Device, r.Seconds}
-}
-
 // Submit checks the runs, has the cluster make them, and puts the outputs of each in
 // a folder of dir. It returns their outcomes in order. A run that fails is no error
 // of Submit's, and does not stop the others.
@@ -78,19 +74,19 @@ func (c *Client) Submit(ctx context.Context, j *job.Job, runs []Run, dir string,
 	if err != nil {
 		return nil, err
 	}
-	tasks, ids, names := make([]*task, len(runs)), make([]string, len(runs)), make([]string, len(runs))
+	specs, ids, names := make([]*runSpec, len(runs)), make([]string, len(runs)), make([]string, len(runs))
 	err = inParallel(ctx, len(runs), func(i int) (err error) {
-		if tasks[i], err = p.task(runs[i]); err != nil {
+		if specs[i], err = p.specOf(runs[i]); err != nil {
 			return fmt.Errorf("kernflow: %s: %w", runs[i].Name, unprefixed{err})
 		}
-		ids[i], names[i] = identify(tasks[i].id(), p.filter), runs[i].Name
+		ids[i] = identify(specs[i].id(), p.filter)
+		names[i] = runs[i].Name
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	id := identify(slices.Sorted(slices.Values(ids)))[:12]
-	out, err := openFolder(c, dir, identify(ids, names)[:12])
+	out, err := openOutputDir(c, dir, names, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -98,33 +94,35 @@ func (c *Client) Submit(ctx context.Context, j *job.Job, runs []Run, dir string,
 	defer finish(nil)
 	finished := func() bool { return errors.Is(context.Cause(ctx), errFinished) }
 	defer func() { out.close(finished()) }()
-	s := &submitter{out: out, runs: runs, outcomes: make([]Outcome, len(runs))}
-	wanted, err := s.missing(ctx, ids)
+	wanted, err := out.missing(ctx)
 	if err != nil {
 		return nil, err
 	}
 
-	t := c.newTracker(p, id, func(now Progress) {
+	sorted := slices.Sorted(slices.Values(ids))
+	co := c.newCoordinator(p, identify(sorted)[:12], func(now Progress) {
 		if opts.Progress != nil {
 			opts.Progress(now)
 		}
-		if now.Done+now.Failed == now.Runs {
+		if now.ended() == now.Runs {
 			finish(errFinished)
 		}
 	})
 	for i, id := range ids {
-		if places := wanted[id]; len(places) > 0 && places[0] == i {
-			t.add(id, tasks[i], func(ctx context.Context, r *result) error { return s.deliver(ctx, id, places, r) })
+		// Equal runs are made once, in the place of the first.
+		if equal := wanted[id]; len(equal) > 0 && equal[0] == i {
+			co.add(id, specs[i], func(ctx context.Context, r *result) error { return out.deliver(ctx, equal, r) })
 		}
 	}
-	t.update(func() {
-		t.record.Runs = len(slices.Compact(slices.Sorted(slices.Values(ids))))
-		t.record.Done = t.record.Runs - len(wanted)
+	co.update(func() {
+		co.record.Runs = len(slices.Compact(sorted))
+		co.record.Done = co.record.Runs - len(wanted)
 	})
-	if err := t.follow(ctx); !finished() {
+	err = co.follow(ctx)
+	if !finished() {
 		return nil, err
 	}
-	return s.outcomes, nil
+	return out.outcomes, nil
 }
 
 var errFinished = errors.New("kernflow: the submission has finished")
@@ -134,42 +132,6 @@ type unprefixed struct{ error }
 
 func (e unprefixed) Error() string { return strings.TrimPrefix(e.error.Error(), "kernflow: ") }
 func (e unprefixed) Unwrap() error { return e.error }
-
-// A submitter puts the results of runs in their folders.
-type submitter struct {
-	out      *folder
-	runs     []Run
-	outcomes []Outcome
-}
-
-// missing returns, by ID, the indices of the runs whose folders are not complete.
-func (s *submitter) missing(ctx context.Context, ids []string) (map[string][]int, error) {
-	err := inParallel(ctx, len(ids), func(i int) error {
-		if r := s.out.holds(s.runs[i].Name, ids[i]); r != nil {
-			s.outcomes[i] = outcomeOf(s.runs[i].Name, r, true)
-		}
-		return nil
-	})
-	wanted := map[string][]int{}
-	for i, id := range ids {
-		if !s.outcomes[i].Kept {
-			wanted[id] = append(wanted[id], i)
-		}
-	}
-	return wanted, err
-}
-
-func (s *submitter) deliver(ctx context.Context, id string, places []int, r *result) error {
-	for _, i := range places {
-		name := s.runs[i].Name
-		if s.outcomes[i] = outcomeOf(name, r, false); r.Error == "" {
-			if err := s.out.write(ctx, name, id, r); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
 
 func inParallel(ctx context.Context, n int, fn func(i int) error) error {
 	g, running := errgroup.WithContext(ctx)

@@ -25,6 +25,7 @@ import (
 )
 
 func TestSubmitAgainFetchesOnlyWhatIsMissing(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	s := newSite(t).withHub()
 	stop := s.work(cluster.WorkerConfig{})
@@ -56,6 +57,7 @@ func TestSubmitAgainFetchesOnlyWhatIsMissing(t *testing.T) {
 }
 
 func TestStatusOfRunsThatAnotherSubmissionFetched(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	c := s.connect()
 	ctx, cancel := context.WithCancel(s.ctx)
@@ -78,6 +80,7 @@ func TestStatusOfRunsThatAnotherSubmissionFetched(t *testing.T) {
 }
 
 func TestValuesOfTheJobTravel(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.write("other.npy", array([]int32{1, 2}))
@@ -88,6 +91,8 @@ func TestValuesOfTheJobTravel(t *testing.T) {
 
 // A job script that is started twice, or a submitter that was thought dead.
 func TestSubmittersShareAFolder(t *testing.T) {
+	slow(t)
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	const runs = 40
@@ -113,6 +118,7 @@ func TestSubmittersShareAFolder(t *testing.T) {
 }
 
 func TestSweepOverFiles(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	large := make([]int32, 5<<19) // Two parts.
@@ -137,6 +143,8 @@ func TestSweepOverFiles(t *testing.T) {
 }
 
 func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
+	slow(t)
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	runs := []cluster.Run{{Name: "crash", Set: []string{"a=666"}}, {Name: "argument", Set: []string{"a=2", "b=0.5"}}, {Name: "good", Set: []string{"a=3"}}}
@@ -148,7 +156,7 @@ func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
 		}
 		s.wantStarts(starts)
 		// A failure is an old one only once its run has left the queue.
-		await(t, "the queue to empty", func() bool { return s.streamInfo(cluster.QueueStream).State.Msgs == 0 })
+		s.awaitMessages(cluster.QueueStream, 0)
 	}
 	s.wantOutputs("good", 3, input)
 	if entries := must(os.ReadDir(s.out)); len(entries) != 1 {
@@ -167,6 +175,7 @@ func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
 }
 
 func TestBadSubmissionsQueueNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.write("text.npy", []byte("not an array"))
 	const count = cluster.MaxFileBytes / 4
@@ -202,6 +211,7 @@ func TestBadSubmissionsQueueNothing(t *testing.T) {
 }
 
 func TestOutputsStayInTheirFolder(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.write("elsewhere/y.npy", []byte("mine"))
@@ -236,6 +246,7 @@ func TestSweepNames(t *testing.T) {
 }
 
 func TestWaitingStatusAndCancel(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	s := newSite(t).withHub()
 	s.allow(0)
@@ -283,6 +294,7 @@ func TestWaitingStatusAndCancel(t *testing.T) {
 }
 
 func TestHeartbeatsKeepALongRun(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	s := newSite(t).withHub()
 	s.allow(0)
@@ -301,6 +313,7 @@ func TestHeartbeatsKeepALongRun(t *testing.T) {
 }
 
 func TestRunsGoOnWithoutTheSubmitter(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.allow(0)
 	stop := s.work(cluster.WorkerConfig{})
@@ -312,7 +325,7 @@ func TestRunsGoOnWithoutTheSubmitter(t *testing.T) {
 		ended <- err
 	}()
 	s.awaitStarts(1)
-	await(t, "the queue", func() bool { return s.streamInfo(cluster.QueueStream).State.Msgs == 3 })
+	s.awaitMessages(cluster.QueueStream, 3)
 	if cancel(); !errors.Is(<-ended, context.Canceled) {
 		t.Error("the submitter was not cancelled")
 	}
@@ -320,13 +333,14 @@ func TestRunsGoOnWithoutTheSubmitter(t *testing.T) {
 	stop()
 	s.allow(100)
 	stop = s.work(cluster.WorkerConfig{})
-	await(t, "the results", func() bool { return s.streamInfo(cluster.ResultStream).State.Msgs == 3 })
+	s.awaitMessages(cluster.ResultStream, 3)
 	stop()
 	s.sweep("a=1..3")
 	s.wantStarts(4)
 }
 
 func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
+	slow(t)
 	s := newSite(t).withHub()
 	s.allow(0)
 	var configs []cluster.WorkerConfig
@@ -337,6 +351,7 @@ func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 		configs = append(configs, cluster.WorkerConfig{Env: []string{"CC=" + s.path(compiler)}})
 	}
 	// A process that starts while a script is being written keeps it from running.
+	t.Parallel()
 	for _, config := range configs {
 		s.work(config)
 	}
@@ -361,6 +376,7 @@ func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 }
 
 func TestAbsentHubCostsACompilation(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	c := s.connect()
 	dev := must(kf.Open(s.ctx, "cpu", kf.WithSharedCache(c.SharedCache())))
@@ -371,6 +387,7 @@ func TestAbsentHubCostsACompilation(t *testing.T) {
 }
 
 func TestDevicesOpenRemotely(t *testing.T) {
+	t.Parallel()
 	s := newSite(t).withHub()
 	server := must(remote.NewServer(must(net.Listen("tcp", "127.0.0.1:0")), remote.ServerConfig{}))
 	defer server.Close()
@@ -402,6 +419,8 @@ func TestDevicesOpenRemotely(t *testing.T) {
 }
 
 func TestTrials(t *testing.T) {
+	slow(t)
+	t.Parallel()
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.work(cluster.WorkerConfig{})

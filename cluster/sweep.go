@@ -26,34 +26,37 @@ func Sweep(j *job.Job, axes ...string) ([]Run, error) {
 	if len(axes) == 0 {
 		return []Run{{Name: "run"}}, nil
 	}
-	runs, swept := []Run{{}}, map[string]bool{}
+	runs := []Run{{}}
+	swept := map[string]bool{}
 	for _, text := range axes {
 		name, list, _ := strings.Cut(text, "=")
 		name = strings.TrimSpace(name)
-		steps, err := parseAxis(j, name, list)
+		choices, err := parseAxis(j, name, list)
 		if err == nil && swept[name] {
 			err = errors.New("it is swept twice")
-		} else if err == nil && len(steps) > MaxRuns/len(runs) {
+		} else if err == nil && len(choices) > MaxRuns/len(runs) {
 			err = errTooMany
 		}
 		if err != nil {
 			return nil, fmt.Errorf("kernflow: cannot sweep %s: %w", name, err)
 		}
-		runs, swept[name] = combine(runs, steps), true
+		runs = combine(runs, choices)
+		swept[name] = true
 	}
 	return runs, nil
 }
 
 var errTooMany = fmt.Errorf("a submission has at most %d runs", MaxRuns)
 
-func combine(runs, steps []Run) []Run {
-	product := make([]Run, 0, len(runs)*len(steps))
+func combine(runs, choices []Run) []Run {
+	product := make([]Run, 0, len(runs)*len(choices))
 	for _, run := range runs {
-		for _, step := range steps {
+		for _, choice := range choices {
 			load := map[string]string{}
 			maps.Copy(load, run.Load)
-			maps.Copy(load, step.Load)
-			product = append(product, Run{strings.TrimPrefix(run.Name+","+step.Name, ","), slices.Concat(run.Set, step.Set), load})
+			maps.Copy(load, choice.Load)
+			name := strings.TrimPrefix(run.Name+","+choice.Name, ",")
+			product = append(product, Run{name, slices.Concat(run.Set, choice.Set), load})
 		}
 	}
 	return product
@@ -70,20 +73,20 @@ func parseAxis(j *job.Job, name, list string) ([]Run, error) {
 	if _, isInput := j.Inputs()[name]; isInput {
 		return fileAxis(name, values)
 	}
-	var steps []Run
+	var choices []Run
 	for _, value := range values {
 		expanded, err := expandRange(strings.TrimSpace(value))
 		if err != nil {
 			return nil, err
 		}
 		for _, v := range expanded {
-			steps = append(steps, Run{Name: escape(name) + "=" + escape(v), Set: []string{name + "=" + v}})
+			choices = append(choices, Run{Name: escape(name) + "=" + escape(v), Set: []string{name + "=" + v}})
 		}
-		if len(steps) > MaxRuns {
+		if len(choices) > MaxRuns {
 			return nil, errTooMany
 		}
 	}
-	return steps, nil
+	return choices, nil
 }
 
 func expandRange(value string) ([]string, error) {
@@ -126,7 +129,7 @@ func fileAxis(buffer string, patterns []string) ([]Run, error) {
 	for _, name := range files {
 		bases[filepath.Base(name)]++
 	}
-	steps := make([]Run, len(files))
+	choices := make([]Run, len(files))
 	for i, name := range files {
 		absolute, err := filepath.Abs(name)
 		if err != nil {
@@ -135,9 +138,10 @@ func fileAxis(buffer string, patterns []string) ([]Run, error) {
 		if base := filepath.Base(name); bases[base] == 1 {
 			name = base
 		}
-		steps[i] = Run{Name: escape(buffer) + "=" + escape(filepath.ToSlash(name)), Load: map[string]string{buffer: absolute}}
+		choices[i].Name = escape(buffer) + "=" + escape(filepath.ToSlash(name))
+		choices[i].Load = map[string]string{buffer: absolute}
 	}
-	return steps, nil
+	return choices, nil
 }
 
 func isHidden(name string) bool { return strings.HasPrefix(filepath.Base(name), ".") }
@@ -145,7 +149,8 @@ func isHidden(name string) bool { return strings.HasPrefix(filepath.Base(name), 
 func escape(value string) string {
 	var b strings.Builder
 	for i, c := range []byte(value) {
-		if c < ' ' || strings.IndexByte(`/\:*?"<>|%,`, c) >= 0 || i == len(value)-1 && (c == '.' || c == ' ') {
+		droppedByWindows := i == len(value)-1 && (c == '.' || c == ' ')
+		if c < ' ' || strings.IndexByte(`/\:*?"<>|%,`, c) >= 0 || droppedByWindows {
 			fmt.Fprintf(&b, "%%%02X", c)
 		} else {
 			b.WriteByte(c)

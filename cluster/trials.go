@@ -15,13 +15,13 @@ import (
 // Trials spreads the trials of a search over a cluster. Trials[tune.Candidate,
 // tune.Trial] is a tune.Evaluator.
 type Trials[C ~map[string]string, T any] struct {
-	tracker *tracker
-	base    *task
-	crashed func(C, string) T
-	count   atomic.Int64
+	coordinator *coordinator
+	base        *runSpec
+	crashed     func(C, string) T
+	count       atomic.Int64
 
 	stop context.CancelCauseFunc
-	// ended is closed when the tracker has stopped, with err.
+	// ended is closed when the coordinator has stopped, with err.
 	ended chan struct{}
 	err   error
 }
@@ -29,21 +29,24 @@ type Trials[C ~map[string]string, T any] struct {
 // NewTrials starts a search on the devices that opts.Filter takes, which should be of
 // one model. crashed makes the trial of a candidate that brings down its process or
 // runs out of time. Close the result.
-func NewTrials[C ~map[string]string, T any](c *Client, j *job.Job, opts Options, crashed func(candidate C, reason string) T) (*Trials[C, T], error) {
+func NewTrials[C ~map[string]string, T any](
+	c *Client, j *job.Job, opts Options, crashed func(candidate C, reason string) T,
+) (*Trials[C, T], error) {
 	p, err := pack(j, opts)
 	if err != nil {
 		return nil, err
 	}
-	base, err := p.task(Run{})
+	base, err := p.specOf(Run{})
 	if err != nil {
 		return nil, err
 	}
 	// Times are never taken from an earlier search: that is for its journal to decide.
 	base.Search = identify(rand.Text())[:12]
 	ctx, stop := context.WithCancelCause(context.Background())
-	t := &Trials[C, T]{tracker: c.newTracker(p, base.Search, opts.Progress), base: base, crashed: crashed, stop: stop, ended: make(chan struct{})}
+	t := &Trials[C, T]{base: base, crashed: crashed, stop: stop, ended: make(chan struct{})}
+	t.coordinator = c.newCoordinator(p, base.Search, opts.Progress)
 	go func() {
-		t.err = t.tracker.follow(ctx)
+		t.err = t.coordinator.follow(ctx)
 		close(t.ended)
 	}()
 	return t, nil
@@ -51,10 +54,10 @@ func NewTrials[C ~map[string]string, T any](c *Client, j *job.Job, opts Options,
 
 // Evaluate has a worker try a candidate. It is safe from any goroutine.
 func (t *Trials[C, T]) Evaluate(ctx context.Context, candidate C) (trial T, err error) {
-	order := *t.base
-	order.Candidate = maps.Clone(candidate)
+	spec := *t.base
+	spec.Candidate = maps.Clone(candidate)
 	results := make(chan *result, 1)
-	t.tracker.add(identify(order.id(), t.count.Add(1)), &order, func(_ context.Context, r *result) error {
+	t.coordinator.add(identify(spec.id(), t.count.Add(1)), &spec, func(_ context.Context, r *result) error {
 		results <- r
 		return nil
 	})
@@ -79,8 +82,11 @@ func (t *Trials[C, T]) Evaluate(ctx context.Context, candidate C) (trial T, err 
 func (t *Trials[C, T]) Close() error {
 	t.stop(errFinished)
 	<-t.ended
-	if s := t.tracker.snapshot(); s.Done+s.Failed == s.Runs || errors.Is(t.err, ErrCancelled) {
+	last := t.coordinator.snapshot()
+	if last.ended() == last.Runs || errors.Is(t.err, ErrCancelled) {
 		return nil
 	}
-	return within(context.Background(), attemptTime, func(ctx context.Context) error { return t.tracker.client.withdraw(ctx, t.base.Search) })
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	return t.coordinator.client.withdraw(ctx, last.ID)
 }

@@ -22,18 +22,20 @@ type target struct {
 	// servers may hold secrets, and address holds none.
 	servers, address string
 	options          []nats.Option
-	layout
+	storeConfig
 }
 
 func errURL(fault string) error {
-	return fmt.Errorf(`kernflow: the hub's URL %s: want what "kernflow hub" writes, or nats://HOST:PORT,nats://HOST:PORT?replicas=3`, fault)
+	return fmt.Errorf(`kernflow: the hub's URL %s: want what "kernflow hub" writes, `+
+		`or nats://HOST:PORT,nats://HOST:PORT?replicas=3`, fault)
 }
 
 // parseURL drops the errors of packages url and os, which quote their input.
 func parseURL(text string) (*target, error) {
 	text = strings.TrimSpace(cmp.Or(text, os.Getenv(HubVariable)))
 	if text == "" {
-		return nil, fmt.Errorf(`kernflow: no hub: set $%s to the URL that "kernflow hub" writes, or to its file`, HubVariable)
+		return nil, fmt.Errorf(`kernflow: no hub: set $%s to the URL that "kernflow hub" writes, or to its file`,
+			HubVariable)
 	}
 	if !strings.Contains(text, "://") {
 		var err error
@@ -67,7 +69,8 @@ func parseURL(text string) (*target, error) {
 
 func (t *target) configure(query url.Values) (err error) {
 	for name := range query {
-		switch value := query.Get(name); name {
+		value := query.Get(name)
+		switch name {
 		case "pin":
 			t.options = append(t.options, nats.Secure(pinning.Pinned(strings.ToLower(value))))
 		case "creds":
@@ -84,18 +87,20 @@ func (t *target) configure(query url.Values) (err error) {
 			t.options = append(t.options, nats.ClientCert(value, query.Get("key")))
 		case "key":
 		case "replicas":
-			if t.replicas, err = strconv.Atoi(value); err != nil || t.replicas < 1 || t.replicas > 5 {
+			t.replicas, err = strconv.Atoi(value)
+			if err != nil || t.replicas < 1 || t.replicas > 5 {
 				return errURL("needs from 1 to 5 replicas")
 			}
 		case "keep":
-			if t.keep, err = time.ParseDuration(value); err != nil || t.keep < MinKeep {
+			t.keep, err = time.ParseDuration(value)
+			if err != nil || t.keep < MinKeep {
 				return errURL(fmt.Sprintf("needs a keep such as 72h, of at least %v", MinKeep))
 			}
 		default:
 			return errURL("has a setting other than pin, creds, nkey, ca, cert, key, replicas and keep")
 		}
 	}
-	if query.Has("pin") && query.Has("ca") || query.Has("pin") && query.Has("cert") {
+	if query.Has("pin") && (query.Has("ca") || query.Has("cert")) {
 		return errURL("has a pin, so it takes no ca or cert")
 	}
 	return nil

@@ -61,13 +61,16 @@ type Bench[C ~map[string]string, T any] interface {
 // ServeRunner makes runs for the worker that started this process, and returns the
 // status that the process must then exit with: a kernel may still be running.
 // newBench is tune.NewBench.
-func ServeRunner[C ~map[string]string, T any, B Bench[C, T]](newBench func(context.Context, *job.Job, *kf.Device) (B, error)) int {
+func ServeRunner[C ~map[string]string, T any, B Bench[C, T]](
+	newBench func(context.Context, *job.Job, *kf.Device) (B, error),
+) int {
 	err := runner.Serve(func(ctx context.Context, j *job.Job, d *kf.Device) (*runner.Bench, error) {
 		b, err := newBench(ctx, j, d)
 		if err != nil {
 			return nil, err
 		}
-		return &runner.Bench{Closer: b, Try: func(ctx context.Context, c map[string]string) (any, error) { return b.Evaluate(ctx, c) }}, nil
+		try := func(ctx context.Context, c map[string]string) (any, error) { return b.Evaluate(ctx, c) }
+		return &runner.Bench{Closer: b, Try: try}, nil
 	})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "kernflow: runner:", err)
@@ -99,19 +102,20 @@ func (c *Client) Work(ctx context.Context, config WorkerConfig) error {
 		return fmt.Errorf("kernflow: %w", err)
 	}
 	g, running := errgroup.WithContext(ctx)
-	var slots []*slot
+	var loops []*deviceLoop
 	for _, devices := range groups {
-		s := &slot{client: c, config: &config, host: host, devices: devices, code: codeCache{client: c}}
-		slots = append(slots, s)
-		g.Go(func() error { return s.work(running) })
+		l := &deviceLoop{client: c, config: &config, host: host, devices: devices, code: codeCache{client: c}}
+		loops = append(loops, l)
+		g.Go(func() error { return l.work(running) })
 	}
 	g.Go(func() error {
-		return c.advertise(running, advert{Host: host, URL: config.URL, Devices: config.Devices}, slots)
+		return c.advertise(running, advert{Host: host, URL: config.URL, Devices: config.Devices}, loops)
 	})
-	if err := g.Wait(); ctx.Err() == nil {
-		return err
+	err = g.Wait()
+	if ctx.Err() != nil {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // groups returns the devices that take runs. Those of a group are the same hardware
@@ -120,19 +124,19 @@ func (w *WorkerConfig) groups() ([][]kf.DeviceInfo, error) {
 	if slices.Equal(w.Work, []string{"none"}) {
 		return nil, nil
 	}
-	names := func(d kf.DeviceInfo, spec string) bool { return spec == d.Spec || spec == d.Backend }
 	for _, spec := range w.Work {
-		if !slices.ContainsFunc(w.Devices, func(d kf.DeviceInfo) bool { return names(d, spec) }) {
+		if !slices.ContainsFunc(w.Devices, func(d kf.DeviceInfo) bool { return spec == d.Spec || spec == d.Backend }) {
 			return nil, fmt.Errorf(`%w: cannot take runs on %q: see "kernflow devices"`, kf.ErrNoDevice, spec)
 		}
 	}
 	hasGPU := slices.ContainsFunc(w.Devices, func(d kf.DeviceInfo) bool { return d.GPU })
 	var groups [][]kf.DeviceInfo
 	for _, d := range w.Devices {
-		if len(w.Work) == 0 && d.GPU != hasGPU || len(w.Work) > 0 && !slices.ContainsFunc(w.Work, func(spec string) bool { return names(d, spec) }) {
+		byDefault := len(w.Work) == 0 && d.GPU == hasGPU
+		if !byDefault && !slices.Contains(w.Work, d.Spec) && !slices.Contains(w.Work, d.Backend) {
 			continue
 		}
-		i := slices.IndexFunc(groups, func(g []kf.DeviceInfo) bool { return !d.GPU && !g[0].GPU || d.UUID != "" && d.UUID == g[0].UUID })
+		i := slices.IndexFunc(groups, func(g []kf.DeviceInfo) bool { return sameHardware(d, g[0]) })
 		switch {
 		case i < 0:
 			groups = append(groups, []kf.DeviceInfo{d})
@@ -145,15 +149,20 @@ func (w *WorkerConfig) groups() ([][]kf.DeviceInfo, error) {
 	return groups, nil
 }
 
-func (c *Client) advertise(ctx context.Context, a advert, slots []*slot) error {
+func sameHardware(a, b kf.DeviceInfo) bool {
+	return !a.GPU && !b.GPU || a.UUID != "" && a.UUID == b.UUID
+}
+
+func (c *Client) advertise(ctx context.Context, a advert, loops []*deviceLoop) error {
 	key := workerKey + rand.Text()
-	defer c.lastly(ctx, func(ctx context.Context) error { return c.live.Delete(ctx, key) })
+	defer c.bestEffort(ctx, func(ctx context.Context) error { return c.live.Delete(ctx, key) })
 	for {
 		a.Running = map[string]string{}
-		for _, s := range slots {
-			s.describe(a.Running)
+		for _, l := range loops {
+			l.describe(a.Running)
 		}
-		if err := c.put(ctx, c.live, key, a); err != nil || !sleep(ctx, heartbeat) {
+		err := c.put(ctx, c.live, key, a)
+		if err != nil || !sleep(ctx, heartbeat) {
 			return err
 		}
 	}

@@ -62,7 +62,8 @@ func operate(operator string, a, b any) (any, error) {
 	y, errY := toFloat(b)
 	_, aIsFloat := a.(float64)
 	_, bIsFloat := b.(float64)
-	switch z := operators[operator](x, y); {
+	z := operators[operator](x, y)
+	switch {
 	case errX != nil || errY != nil:
 		return nil, errors.Join(errX, errY)
 	case (operator == "/" || operator == "%") && y == 0:

@@ -16,7 +16,7 @@ type buffer struct {
 	name             string
 	line             int
 	load, save, like string
-	element          element
+	element          *element
 	shape            []*formula
 	fill             *formula
 	// channels and levels say how a PNG maps to values.
@@ -29,7 +29,7 @@ type layout struct {
 	Shape   []int `expr:"shape"`
 	Width   int   `expr:"width"`
 	Height  int   `expr:"height"`
-	element element
+	element *element
 	count   int
 }
 
@@ -42,7 +42,9 @@ func (p *parser) parseBuffers(entries []entry) {
 		if other := saved[file]; other != "" && file != "" {
 			p.fail(e.key, "buffers %s and %s are both saved to %s", other, b.name, b.save)
 		}
-		saved[file], p.buffers[b.name], p.order = b.name, b, append(p.order, b)
+		saved[file] = b.name
+		p.buffers[b.name] = b
+		p.order = append(p.order, b)
 	}
 }
 
@@ -56,7 +58,9 @@ func (p *parser) parseBuffer(e entry) *buffer {
 		channels: p.formula(f["channels"], "channels"), levels: p.formulas(f["range"], "range"),
 	}
 	if n := f["type"]; n != nil {
-		if b.element = elementNamed(p.scalar(n, "type")); b.element == nil {
+		name := p.scalar(n, "type")
+		b.element = findElement(func(e *element) bool { return e.name == name })
+		if b.element == nil {
 			p.fail(n, "%s: unknown type %s: want one of %s", what, describe(n), elementNames())
 		}
 	}
@@ -64,7 +68,10 @@ func (p *parser) parseBuffer(e entry) *buffer {
 	case b.load != "":
 		p.refuse(what+" is loaded, so it", f, "like", "fill")
 	case f["like"] != nil:
-		b.like = p.bufferName(f["like"], "like")
+		b.like = p.scalar(f["like"], "like")
+		if p.names[b.like] != bufferName {
+			p.fail(f["like"], "like: %s is not a buffer of the job", describe(f["like"]))
+		}
 	default:
 		p.need(e.key, what+" has no load or like, so it", f, "type", "shape")
 	}
@@ -86,14 +93,6 @@ func (p *parser) path(n *yaml.Node, what string) string {
 		return ""
 	}
 	return cleanPath(p.scalar(n, what))
-}
-
-func (p *parser) bufferName(n *yaml.Node, what string) string {
-	name := p.scalar(n, what)
-	if p.names[name] != bufferName {
-		p.fail(n, "%s: %s is not a buffer of the job", what, describe(n))
-	}
-	return name
 }
 
 func isPNG(file string) bool { return strings.EqualFold(path.Ext(file), ".png") }
@@ -134,18 +133,19 @@ func (s *scope) layOut(b *buffer) layout {
 
 // inspect returns the layout of a buffer's file, which must agree with what the job states.
 func (s *scope) inspect(b *buffer, stated layout) layout {
+	file := s.job.input(b)
 	in, err := s.openInput(b)
 	if err != nil {
-		s.fail(b.line, "buffer %s: %s: %w", b.name, s.job.input(b), withoutPath(err))
+		s.fail(b.line, "buffer %s: %s: %w", b.name, file, withoutPath(err))
 		return stated
 	}
 	defer in.file.Close()
 	if b.element != nil && in.element != b.element {
-		s.fail(b.line, "buffer %s: %s holds %s, and the job says %s", b.name, s.job.input(b), in.element.name(), b.element.name())
-	} else if b.shape != nil && !slices.Equal(in.shape, stated.Shape) {
-		s.fail(b.line, "buffer %s: %s has the shape %v, and the job says %v", b.name, s.job.input(b), in.shape, stated.Shape)
+		s.fail(b.line, "buffer %s: %s holds %s, and the job says %s", b.name, file, in.element.name, b.element.name)
+	} else if b.shape != nil && !slices.Equal(in.Shape, stated.Shape) {
+		s.fail(b.line, "buffer %s: %s has the shape %v, and the job says %v", b.name, file, in.Shape, stated.Shape)
 	}
-	return layout{Shape: in.shape, element: in.element}
+	return in.layout
 }
 
 // checkOutput finds, before the job runs, what would keep a buffer from being saved.
@@ -154,7 +154,7 @@ func (s *scope) checkOutput(b *buffer, l layout) {
 	if isPNG(b.save) {
 		s.levels(b, l.element)
 		err = checkPicture(l)
-	} else if b.save != "" && l.element.code() == "" {
+	} else if b.save != "" && l.element.code == "" {
 		err = errNoCode
 	}
 	if err != nil {

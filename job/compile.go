@@ -9,40 +9,29 @@ import (
 // Build compiles the job's kernels for d ahead of time. It allocates nothing and
 // waits for no other work, so it can run beside another job.
 func (j *Job) Build(ctx context.Context, d *kf.Device) error {
-	b, err := j.check(d.Info().Backend, j.setup, j.steps)
-	if err != nil {
-		return err
-	}
-	// A graph fuses its For kernels into new ones, so those wait for the graph.
-	for _, k := range b.usedFiles() {
-		if err := d.Build(b.kernels[k].native).Wait(ctx); err != nil {
-			return j.locate(k.line, err)
-		}
-	}
-	return nil
+	return j.compileFiles(d.Info().Backend, func(k boundKernel, _ string) error { return d.Build(k.native).Wait(ctx) })
 }
 
 // Compile is [Job.Build] for a CUDA target such as "sm_90", with no device. It fills
 // the cache that devices share.
 func (j *Job) Compile(ctx context.Context, target string) error {
-	b, err := j.check("cuda", j.setup, j.steps)
-	if err != nil {
+	return j.compileFiles("cuda", func(k boundKernel, entry string) error {
+		_, err := kf.Compile(ctx, k.program, target, entry)
 		return err
-	}
-	for _, k := range b.usedFiles() {
-		if _, err := kf.Compile(ctx, b.kernels[k].program, target, k.entry); err != nil {
-			return j.locate(k.line, err)
-		}
-	}
-	return nil
+	})
 }
 
-// usedFiles returns the kernels from files that the bound steps run.
-func (b *binder) usedFiles() (used []*kernel) {
-	for _, name := range sortedKeys(b.job.kernels) {
-		if k := b.job.kernels[name]; b.kernels[k].native != nil {
-			used = append(used, k)
+// compileFiles compiles each kernel from a file that the job runs. A graph fuses its For
+// kernels into new ones, so those wait for the graph.
+func (j *Job) compileFiles(backend string, compile func(k boundKernel, entry string) error) error {
+	b := j.newBinder(backend)
+	b.ops(j.setup)
+	b.ops(j.steps)
+	for _, name := range sortedKeys(j.kernels) {
+		k := j.kernels[name]
+		if b.err == nil && b.kernels[k].native != nil {
+			b.err = j.locate(k.line, compile(b.kernels[k], k.entry))
 		}
 	}
-	return used
+	return b.err
 }

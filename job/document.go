@@ -19,10 +19,10 @@ type document struct {
 	kernels    map[string]*kernel
 	// sources has the text of the kernels' files and headers.
 	sources      map[string]string
-	setup, steps []step
+	setup, steps []action
 	tuning       tuning
-	// work is a digest of all but the vars and the space to search.
-	work [sha256.Size]byte
+	// checksum covers all but the vars and the space to search.
+	checksum [sha256.Size]byte
 }
 
 func parse(file string, text []byte, open Opener) (*document, error) {
@@ -46,7 +46,7 @@ func parse(file string, text []byte, open Opener) (*document, error) {
 	for _, e := range p.entries(top["kernels"], "kernels") {
 		p.kernels[e.key.Value] = p.parseKernel(e)
 	}
-	p.setup, p.steps = p.parseSteps(top["setup"]), p.parseSteps(top["steps"])
+	p.setup, p.steps = p.parseActions(top["setup"]), p.parseActions(top["steps"])
 	tune := p.parseTuning(top["tune"])
 	if len(p.steps) == 0 && len(buffers) == 0 {
 		p.fail(root, "the job has no steps and no buffers")
@@ -67,7 +67,8 @@ func (p *parser) checkVersion(root *yaml.Node) {
 		if v, err := strconv.Atoi(e.value.Value); err != nil || v < 1 {
 			p.fail(e.value, "version: want a whole number from 1, got %s", describe(e.value))
 		} else if v > Version {
-			p.fail(e.value, "the job has format version %d, and this kernflow reads up to %d: install a newer one", v, Version)
+			p.fail(e.value, "the job has format version %d, and this kernflow reads up to %d: install a newer one",
+				v, Version)
 		}
 	}
 }
@@ -100,5 +101,5 @@ func (p *parser) sum(parts ...*yaml.Node) {
 			}
 		}
 	}
-	h.Sum(p.work[:0])
+	h.Sum(p.checksum[:0])
 }

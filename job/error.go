@@ -73,5 +73,6 @@ func unknown[V any](kind, name string, known map[string]V) error {
 }
 
 func (e unknownName[V]) Error() string {
-	return fmt.Sprintf("unknown %s %q: the job has %.200s", e.kind, e.name, cmp.Or(strings.Join(sortedKeys(e.known), ", "), "none"))
+	known := strings.Join(sortedKeys(e.known), ", ")
+	return fmt.Sprintf("unknown %s %q: the job has %.200s", e.kind, e.name, cmp.Or(known, "none"))
 }

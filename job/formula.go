@@ -64,13 +64,15 @@ func (known names) formula(text string, line int) (*formula, error) {
 	if known[text] != 0 {
 		f.uses = []string{text}
 		return f, nil
-	} else if f.constant = literal(text); f.constant != nil {
+	}
+	if f.constant = literal(text); f.constant != nil {
 		return f, nil
 	}
 	var err, ambiguity error
 	source := word.ReplaceAllStringFunc(text, func(w string) string {
 		name, isCall := strings.CutSuffix(w, "(")
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case strings.ContainsAny(w[:1], `'".`) || slices.Contains(keywords, name):
 		case rewrites[name] != "":
 			ambiguity = fmt.Errorf("%s %w: write %s", name, errAmbiguous, rewrites[name])
@@ -98,9 +100,10 @@ func (known names) formula(text string, line int) (*formula, error) {
 // neither, and fails when it is used: C would read n//2 as n.
 func (known names) formulaOrText(text string, line int) *formula {
 	f, err := known.formula(text, line)
-	if f.fault = err; err != nil && !errors.Is(err, errAmbiguous) {
-		f.text, f.constant, f.uses = text, text, nil
+	if err != nil && !errors.Is(err, errAmbiguous) {
+		f = &formula{line: line, text: text, constant: text}
 	}
+	f.fault = err
 	return f
 }
 

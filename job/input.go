@@ -11,9 +11,8 @@ import (
 
 // input is a data file whose header has been read.
 type input struct {
-	file    fs.File
-	element element
-	shape   []int
+	file fs.File
+	layout
 	// read moves the data into memory of that type and shape.
 	read func(context.Context, memory) error
 }
@@ -46,10 +45,9 @@ func openArray(f fs.File) (*input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &input{
-		file: f, shape: h.Shape, element: findElement(func(e element) bool { return e.code() == h.Code }),
-		read: func(ctx context.Context, m memory) error { return m.readNPY(ctx, h, f) },
-	}, nil
+	element := findElement(func(e *element) bool { return e.code == h.Code })
+	read := func(ctx context.Context, m memory) error { return m.readNPY(ctx, h, f) }
+	return &input{f, layout{Shape: h.Shape, element: element}, read}, nil
 }
 
 func (s *scope) load(ctx context.Context, b *buffer, m memory) error {
@@ -58,7 +56,7 @@ func (s *scope) load(ctx context.Context, b *buffer, m memory) error {
 		return err
 	}
 	defer in.file.Close()
-	if l := s.layout(b.name, b.line); in.element != l.element || !slices.Equal(in.shape, l.Shape) {
+	if l := s.layout(b.name, b.line); in.element != l.element || !slices.Equal(in.Shape, l.Shape) {
 		return errors.New("it changed while the job was being prepared")
 	}
 	return in.read(ctx, m)

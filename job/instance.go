@@ -78,11 +78,12 @@ func (j *Job) instance(d *kf.Device, backend string) (*Instance, error) {
 			break
 		}
 		l := b.layout(buf.name, buf.line)
-		if m, err := l.element.alloc(d, buf.name, l.count); err != nil {
+		m, err := l.element.alloc(d, buf.name, l.count)
+		if err != nil {
 			b.fail(buf.line, "buffer %s: %w", buf.name, err)
-		} else {
-			b.memory[buf.name] = m
+			break
 		}
+		b.memory[buf.name] = m
 	}
 	in.setup, in.steps = b.ops(j.setup), b.ops(j.steps)
 	name := strings.TrimSuffix(filepath.Base(j.file), filepath.Ext(j.file))
@@ -129,12 +130,13 @@ func (in *Instance) Run(ctx context.Context) error {
 func (in *Instance) Locate(ctx context.Context, err error) error {
 	_, badArgument := errors.AsType[*kf.ArgumentError](err)
 	_, badSource := errors.AsType[*kf.CompileError](err)
+	bounds, outOfBounds := errors.AsType[*kf.BoundsError](err)
 	line := 0
-	for _, r := range in.binder.runs {
-		if bounds, ok := errors.AsType[*kf.BoundsError](err); ok && bounds.Kernel == r.step.kernel.name && line == 0 {
-			line = r.step.kernel.line
+	for _, l := range in.binder.launches {
+		if outOfBounds && bounds.Kernel == l.kernel.name && line == 0 {
+			line = l.kernel.line
 		} else if badArgument || badSource {
-			if own := in.plan(ctx, r); own != nil {
+			if own := in.plan(ctx, l); own != nil {
 				return own
 			}
 		}
@@ -142,18 +144,18 @@ func (in *Instance) Locate(ctx context.Context, err error) error {
 	return in.job.locate(line, err)
 }
 
-// plan returns the error that one step has by itself, and runs nothing.
-func (in *Instance) plan(ctx context.Context, r boundRun) error {
-	g := kf.NewGraph("", r.op)
+// plan returns the error that one launch has by itself, and runs nothing.
+func (in *Instance) plan(ctx context.Context, l boundLaunch) error {
+	g := kf.NewGraph("", l.op)
 	defer g.Close()
 	_, err := g.Explain(ctx, in.device)
 	if err == nil {
 		err = in.device.Build(g).Wait(ctx)
 	}
 	if _, ok := errors.AsType[*kf.CompileError](err); ok {
-		return in.job.locate(r.step.kernel.line, err)
+		return in.job.locate(l.kernel.line, err)
 	}
-	return in.job.locate(r.step.line, err)
+	return in.job.locate(l.line, err)
 }
 
 // Read returns a copy of a buffer.
@@ -193,7 +195,7 @@ func (in *Instance) save(ctx context.Context, b *buffer, w io.Writer) error {
 		}
 		return writePicture(w, a, in.binder.levels(b, l.element))
 	}
-	if err := npy.WriteHeader(w, l.element.code(), l.Shape); err != nil {
+	if err := npy.WriteHeader(w, l.element.code, l.Shape); err != nil {
 		return err
 	}
 	return in.binder.memory[b.name].writeRaw(ctx, w)

@@ -4,8 +4,6 @@
 //	j, err := job.Load("heat.yaml")
 //	j, err = j.Set("rounds=500")
 //	err = j.Run(ctx, dev, "out")
-//
-// It imports the root package, internal/npy and internal/staged.
 package job
 
 import (
@@ -93,7 +91,7 @@ func Parse(name string, text []byte, open Opener) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Job{document: doc, open: open}, nil
+	return &Job{document: doc, open: open, set: map[string]*formula{}, inputs: map[string]string{}}, nil
 }
 
 // Name returns the name that the job was loaded under.
@@ -106,7 +104,7 @@ func (j *Job) Text() []byte { return []byte(j.text) }
 // and the value is read as in the file.
 func (j *Job) Set(assignments ...string) (*Job, error) {
 	changed := *j
-	changed.set = cloneMap(j.set)
+	changed.set = maps.Clone(j.set)
 	for _, a := range assignments {
 		name, text, _ := strings.Cut(a, "=")
 		name, text = strings.TrimSpace(name), strings.TrimSpace(text)
@@ -146,7 +144,7 @@ func (j *Job) WithInput(buffer, file string) (*Job, error) {
 		return nil, j.errorAt(b.line, "cannot load %s: buffer %s has no load to replace", file, buffer)
 	}
 	changed := *j
-	changed.inputs = cloneMap(j.inputs)
+	changed.inputs = maps.Clone(j.inputs)
 	changed.inputs[buffer] = cleanPath(file)
 	return &changed, nil
 }
@@ -209,15 +207,11 @@ func (j *Job) Outputs() (outputs []Output) {
 func (j *Job) Backends() []string {
 	backends := []string{"cuda", "opencl", "cpu"}
 	for _, k := range j.kernels {
-		backends = slices.DeleteFunc(backends, func(b string) bool { return k.used && k.programs != nil && k.programs[b] == nil })
+		if k.used && k.programs != nil {
+			backends = slices.DeleteFunc(backends, func(b string) bool { return k.programs[b] == nil })
+		}
 	}
 	return backends
-}
-
-func cloneMap[V any](m map[string]V) map[string]V {
-	clone := make(map[string]V, len(m)+1)
-	maps.Copy(clone, m)
-	return clone
 }
 
 // cleanPath accepts the separators of any system, since jobs travel.

@@ -46,7 +46,8 @@ func (p *parser) parseKernel(e entry) *kernel {
 		return k
 	}
 	p.refuse(what+" has a file, so it", f, "params", "body")
-	k.entry, k.programs = cmp.Or(p.scalar(f["name"], "name"), k.name), map[string]*kf.Program{}
+	k.entry = cmp.Or(p.scalar(f["name"], "name"), k.name)
+	k.programs = map[string]*kf.Program{}
 	for _, n := range items(f["file"]) {
 		p.loadProgram(k, n, p.path(f["root"], "root"))
 	}
@@ -69,13 +70,11 @@ func (p *parser) parseDefines(k *kernel, n *yaml.Node) {
 			k.fixed = append(k.fixed, kf.Define(name, nil))
 			continue
 		}
-		switch f := p.names.formulaOrText(p.scalar(e.value, "define "+name), e.value.Line); {
-		case len(f.uses) > 0:
+		f := p.names.formulaOrText(p.scalar(e.value, "define "+name), e.value.Line)
+		if len(f.uses) > 0 {
 			k.defines[name] = f
-		case f.constant != nil:
-			k.fixed = append(k.fixed, kf.Define(name, f.constant))
-		default:
-			k.fixed = append(k.fixed, kf.Define(name, f.text))
+		} else {
+			k.fixed = append(k.fixed, kf.Define(name, cmp.Or[any](f.constant, f.text)))
 		}
 	}
 }
@@ -145,9 +144,11 @@ func (s *scope) bind(k *kernel, backend string) boundKernel {
 	if k.programs == nil {
 		return boundKernel{portable: kf.For(k.name, k.params, k.body, slices.Concat(k.fixed, defines)...)}
 	}
-	program := k.programs[cmp.Or(backend, sortedKeys(k.programs)[0])]
+	backends := sortedKeys(k.programs)
+	program := k.programs[cmp.Or(backend, backends[0])]
 	if program == nil {
-		s.fail(k.line, "%w: kernel %s runs on %s, and the device is %s", kf.ErrUnsupported, k.name, strings.Join(sortedKeys(k.programs), " or "), backend)
+		s.fail(k.line, "%w: kernel %s runs on %s, and the device is %s",
+			kf.ErrUnsupported, k.name, strings.Join(backends, " or "), backend)
 		return boundKernel{}
 	}
 	if defines != nil {

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"io"
+	"slices"
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/npy"
@@ -25,20 +26,23 @@ type memory interface {
 }
 
 type memoryOf[T any] struct {
-	element *elementOf[T]
-	device  *kf.Device
-	buffer  *kf.Buffer[T]
+	device   *kf.Device
+	buffer   *kf.Buffer[T]
+	typeName string
+	convert  func(number any) (T, bool)
+	// parts appends a value as one number, or as two if it is complex.
+	parts func([]float64, T) []float64
 }
 
 func (m *memoryOf[T]) argument() any { return m.buffer }
 func (m *memoryOf[T]) close()        { m.buffer.Close() }
 
 func (m *memoryOf[T]) slice(lo, hi int) memory {
-	return &memoryOf[T]{m.element, m.device, m.buffer.Slice(lo, hi)}
+	return &memoryOf[T]{m.device, m.buffer.Slice(lo, hi), m.typeName, m.convert, m.parts}
 }
 
 func (m *memoryOf[T]) fill(number any) kf.Op {
-	value, _ := m.element.convert(number)
+	value, _ := m.convert(number)
 	return kf.Fill(m.buffer, value)
 }
 
@@ -71,7 +75,7 @@ func (m *memoryOf[T]) readNPY(ctx context.Context, h npy.Header, r io.Reader) er
 func (m *memoryOf[T]) readNumbers(ctx context.Context, next func() float64) error {
 	return m.upload(ctx, func(part []T) error {
 		for i := range part {
-			part[i], _ = m.element.convert(next())
+			part[i], _ = m.convert(next())
 		}
 		return nil
 	})
@@ -83,33 +87,34 @@ const chunkBytes, chunksInFlight = 4 << 20, 3
 
 type chunk[T any] struct {
 	data []T
-	// moving is nil until the chunk is first used.
+	view *kf.Buffer[T]
+	// moving is the transfer between data and view, or nil if there is none.
 	moving *kf.Future
 }
 
 // inChunks covers the buffer with calls of start, which returns the transfer of one
-// part. It calls end for each part, in order, once that transfer is done.
-func (m *memoryOf[T]) inChunks(ctx context.Context, start func(part []T, view *kf.Buffer[T]) (kf.Op, error), end func(part []T) error) error {
+// chunk. It calls end for each, in order, once that transfer is done.
+func (m *memoryOf[T]) inChunks(ctx context.Context, start func(*chunk[T]) (kf.Op, error), end func([]T) error) error {
 	var ring [chunksInFlight]chunk[T]
-	n, step := m.buffer.Len(), chunkBytes/sizeOf[T]()
-	for i := range (n+step-1)/step + len(ring) {
-		c, lo := &ring[i%len(ring)], i*step
+	n, perChunk := m.buffer.Len(), chunkBytes/sizeOf[T]()
+	// The extra rounds only finish the last chunks.
+	for i := range (n+perChunk-1)/perChunk + len(ring) {
+		c := &ring[i%len(ring)]
 		if c.moving != nil {
 			if err := c.moving.Wait(ctx); err != nil {
 				return err
 			} else if err := end(c.data); err != nil {
 				return err
 			}
+			c.moving = nil
 		}
-		if c.moving = nil; lo >= n {
+		lo, hi := i*perChunk, min((i+1)*perChunk, n)
+		if lo >= n {
 			continue
 		}
-		hi := min(lo+step, n)
-		if c.data == nil {
-			c.data = make([]T, hi-lo)
-		}
-		c.data = c.data[:hi-lo]
-		transfer, err := start(c.data, m.buffer.Slice(lo, hi))
+		c.data = slices.Grow(c.data[:0], hi-lo)[:hi-lo]
+		c.view = m.buffer.Slice(lo, hi)
+		transfer, err := start(c)
 		if err != nil {
 			return err
 		}
@@ -119,21 +124,19 @@ func (m *memoryOf[T]) inChunks(ctx context.Context, start func(part []T, view *k
 }
 
 func (m *memoryOf[T]) upload(ctx context.Context, read func([]T) error) error {
-	return m.inChunks(ctx,
-		func(part []T, view *kf.Buffer[T]) (kf.Op, error) { return kf.Upload(view, part), read(part) },
-		func([]T) error { return nil })
+	start := func(c *chunk[T]) (kf.Op, error) { return kf.Upload(c.view, c.data), read(c.data) }
+	return m.inChunks(ctx, start, func([]T) error { return nil })
 }
 
 func (m *memoryOf[T]) writeRaw(ctx context.Context, w io.Writer) error {
 	if g, ok := w.(interface{ Grow(n int) }); ok {
 		g.Grow(m.buffer.Len() * sizeOf[T]())
 	}
-	return m.inChunks(ctx,
-		func(part []T, view *kf.Buffer[T]) (kf.Op, error) { return kf.Download(part, view), nil },
-		func(part []T) error {
-			_, err := w.Write(bytesOf(part))
-			return err
-		})
+	start := func(c *chunk[T]) (kf.Op, error) { return kf.Download(c.data, c.view), nil }
+	return m.inChunks(ctx, start, func(part []T) error {
+		_, err := w.Write(bytesOf(part))
+		return err
+	})
 }
 
 func (m *memoryOf[T]) array(ctx context.Context, shape []int) (*Array, error) {
@@ -141,10 +144,10 @@ func (m *memoryOf[T]) array(ctx context.Context, shape []int) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Array{Type: m.element.name(), Shape: shape, Data: data, bytes: bytesOf(data), floats: func() []float64 {
+	return &Array{Type: m.typeName, Shape: shape, Data: data, bytes: bytesOf(data), floats: func() []float64 {
 		floats := make([]float64, 0, len(data))
 		for _, x := range data {
-			floats = m.element.parts(floats, x)
+			floats = m.parts(floats, x)
 		}
 		return floats
 	}}, nil

@@ -20,15 +20,16 @@ const MaxPixels = 1 << 27
 // levels are the values that stand for black and white.
 type levels struct{ black, white float64 }
 
-func (s *scope) levels(b *buffer, e element) levels {
+func (s *scope) levels(b *buffer, e *element) levels {
 	switch {
 	case b.levels != nil:
 		l := levels{s.float(b.levels[0]), s.float(b.levels[1])}
-		if span := l.white - l.black; span == 0 || math.IsNaN(span-span) {
-			s.fail(b.line, "buffer %s: range: want two finite values that differ, got %v and %v", b.name, l.black, l.white)
+		if span := l.white - l.black; span == 0 || math.IsNaN(span) || math.IsInf(span, 0) {
+			s.fail(b.line, "buffer %s: range: want two finite values that differ, got %v and %v",
+				b.name, l.black, l.white)
 		}
 		return l
-	case isFloat(e.name()) || e.name() == "bool":
+	case isFloat(e.name) || e.name == "bool":
 		return levels{0, 1}
 	case e == uint16Element:
 		return levels{0, math.MaxUint16}
@@ -39,7 +40,7 @@ func (s *scope) levels(b *buffer, e element) levels {
 
 func checkPicture(l layout) error {
 	switch {
-	case isComplex(l.element.name()):
+	case isComplex(l.element.name):
 		return errors.New("a PNG cannot hold complex numbers")
 	case len(l.Shape) != 2 && (len(l.Shape) != 3 || !slices.Contains([]int{1, 3, 4}, l.Shape[2])):
 		return fmt.Errorf("a PNG has the shape [height, width], or a third axis of 3 or 4 for colour, not %v", l.Shape)
@@ -57,7 +58,7 @@ func (s *scope) openPicture(f fs.File, b *buffer) (*input, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &input{file: f, element: b.element, shape: []int{config.Height, config.Width}}
+	in := &input{file: f, layout: layout{Shape: []int{config.Height, config.Width}, element: b.element}}
 	if in.element == nil {
 		in.element = uint8Element
 		if m := config.ColorModel; m == color.Gray16Model || m == color.RGBA64Model || m == color.NRGBA64Model {
@@ -69,20 +70,20 @@ func (s *scope) openPicture(f fs.File, b *buffer) (*input, error) {
 		channels = s.size(b.channels)
 	}
 	if channels != 1 {
-		in.shape = append(in.shape, channels)
+		in.Shape = append(in.Shape, channels)
 	}
 	l := s.levels(b, in.element)
 	if !in.element.holds(l.black) || !in.element.holds(l.white) {
-		return nil, fmt.Errorf("the range from %v to %v does not fit in %s", l.black, l.white, in.element.name())
+		return nil, fmt.Errorf("the range from %v to %v does not fit in %s", l.black, l.white, in.element.name)
 	}
 	in.read = func(ctx context.Context, m memory) error {
 		picture, err := png.Decode(io.MultiReader(&header, f))
 		if err != nil {
 			return err
 		}
-		return m.readNumbers(ctx, samples(picture, channels, l, !isFloat(in.element.name())))
+		return m.readNumbers(ctx, samples(picture, channels, l, !isFloat(in.element.name)))
 	}
-	return in, checkPicture(layout{Shape: in.shape, element: in.element})
+	return in, checkPicture(in.layout)
 }
 
 // samples returns a function that gives each channel of each pixel in turn.
@@ -91,10 +92,12 @@ func samples(picture image.Image, channels int, l levels, whole bool) func() flo
 	at, width := 0, picture.Bounds().Dx()
 	return func() float64 {
 		index, channel := at/channels, at%channels
-		if at++; channel == 0 {
+		at++
+		if channel == 0 {
 			pixel = straight(picture.At(index%width, index/width))
 			if channels == 1 {
-				pixel[0] = color.Gray16Model.Convert(color.RGBA64{pixel[0], pixel[1], pixel[2], math.MaxUint16}).(color.Gray16).Y
+				opaque := color.RGBA64{pixel[0], pixel[1], pixel[2], math.MaxUint16}
+				pixel[0] = color.Gray16Model.Convert(opaque).(color.Gray16).Y
 			}
 		}
 		x := l.black + float64(pixel[channel])*(l.white-l.black)/math.MaxUint16
@@ -118,7 +121,9 @@ func straight(c color.Color) [4]uint16 {
 
 // writePicture writes 16 bits a channel for uint16, and otherwise 8.
 func writePicture(w io.Writer, a *Array, l levels) error {
-	bounds, channels, deep := image.Rect(0, 0, a.Shape[1], a.Shape[0]), 1, a.Type == uint16Element.name()
+	bounds := image.Rect(0, 0, a.Shape[1], a.Shape[0])
+	deep := a.Type == uint16Element.name
+	channels := 1
 	if len(a.Shape) == 3 {
 		channels = a.Shape[2]
 	}
@@ -135,11 +140,13 @@ func writePicture(w io.Writer, a *Array, l levels) error {
 		if deep {
 			pix = append(pix, byte(level>>8))
 		}
-		if pix = append(pix, byte(level)); channels == 3 && i%3 == 2 {
+		pix = append(pix, byte(level))
+		if channels == 3 && i%3 == 2 {
 			pix = append(pix, opaque...)
 		}
 	}
-	switch stride := len(pix) / bounds.Dy(); {
+	stride := len(pix) / bounds.Dy()
+	switch {
 	case channels == 1 && deep:
 		return png.Encode(w, &image.Gray16{Pix: pix, Stride: stride, Rect: bounds})
 	case channels == 1:

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -27,12 +28,7 @@ func (s *scope) fail(line int, format string, args ...any) {
 	}
 }
 
-func (j *Job) variable(name string) *formula {
-	if f := j.set[name]; f != nil {
-		return f
-	}
-	return j.vars[name]
-}
+func (j *Job) variable(name string) *formula { return cmp.Or(j.set[name], j.vars[name]) }
 
 // lookUp returns the value of a name that is used on a line.
 func (s *scope) lookUp(name string, line int) any {

@@ -16,7 +16,7 @@ import (
 type tuning struct {
 	space     []Parameter
 	where     []*formula
-	reference []step
+	reference []action
 	tolerance float64
 }
 
@@ -37,10 +37,12 @@ func (p *parser) parseTuning(n *yaml.Node) fields {
 	for _, item := range items(f["where"]) {
 		p.tuning.where = append(p.tuning.where, p.formula(item, "where"))
 	}
-	p.tuning.reference, p.tuning.tolerance = p.parseSteps(f["reference"]), -1
+	p.tuning.reference = p.parseActions(f["reference"])
+	p.tuning.tolerance = -1 // It is not stated.
 	if t := f["tolerance"]; t != nil {
 		x, err := toFloat(literal(t.Value))
-		if p.tuning.tolerance = x; err != nil || !(x >= 0) {
+		p.tuning.tolerance = x
+		if err != nil || !(x >= 0) {
 			p.fail(t, "tolerance: want a number from 0, got %s", describe(t))
 		}
 	}
@@ -48,7 +50,8 @@ func (p *parser) parseTuning(n *yaml.Node) fields {
 }
 
 func (p *parser) parseParameter(e entry) Parameter {
-	param, seen := Parameter{Name: e.key.Value}, map[string]bool{}
+	param := Parameter{Name: e.key.Value}
+	seen := map[string]bool{}
 	if p.vars[param.Name] == nil {
 		p.fail(e.key, "space: give %s a default under vars", param.Name)
 		return param
@@ -60,7 +63,8 @@ func (p *parser) parseParameter(e entry) Parameter {
 		} else if f.text == "" || f.isText() && !p.vars[param.Name].isText() {
 			p.fail(item, "space: %s cannot take the value %q", param.Name, f.text)
 		}
-		seen[f.text], param.Values = true, append(param.Values, f.text)
+		seen[f.text] = true
+		param.Values = append(param.Values, f.text)
 	}
 	if param.Values == nil {
 		p.fail(e.key, "space: %s has no values", param.Name)
@@ -110,12 +114,14 @@ func (j *Job) Tolerance() (tolerance float64, stated bool) {
 // tuned, but not comments, the data or the values to try. It covers the defaults of
 // tuned vars only if they are the reference, by which stored trials were judged.
 func (j *Job) Fingerprint() (string, error) {
-	h, s := sha256.New(), j.newScope()
-	h.Write(j.work[:])
+	s := j.newScope()
+	h := sha256.New()
+	h.Write(j.checksum[:])
 	for _, name := range sortedKeys(j.vars) {
 		f := j.variable(name)
 		text := f.text
-		if j.tuning.reference != nil && slices.ContainsFunc(j.tuning.space, func(p Parameter) bool { return p.Name == name }) {
+		tuned := slices.ContainsFunc(j.tuning.space, func(p Parameter) bool { return p.Name == name })
+		if tuned && j.tuning.reference != nil {
 			text = ""
 		} else if f.uses == nil {
 			// 1024, 0x400 and 2**10 are one size.
@@ -130,7 +136,7 @@ func (j *Job) Fingerprint() (string, error) {
 		if s.err != nil {
 			return "", s.err
 		}
-		fmt.Fprintln(h, name, l.element.name(), l.Shape)
+		fmt.Fprintln(h, name, l.element.name, l.Shape)
 	}
 	return hex.EncodeToString(h.Sum(nil)), s.err
 }

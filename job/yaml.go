@@ -34,10 +34,12 @@ var errorPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
 func (p *parser) syntaxError(message string) error {
 	match := errorPrefix.FindStringSubmatch(message)
 	line, _ := strconv.Atoi(match[1])
-	message = strings.Replace(message[len(match[0]):], "character that cannot start any token", "a tab, ` or @ where a value should start", 1)
+	message = strings.Replace(message[len(match[0]):],
+		"character that cannot start any token", "a tab, ` or @ where a value should start", 1)
 	lines := strings.Split(p.text, "\n")
 	if strings.Contains(message, "UTF-8") {
-		message, line = "save the file as UTF-8", 1+slices.IndexFunc(lines, func(l string) bool { return !utf8.ValidString(l) })
+		message = "save the file as UTF-8"
+		line = 1 + slices.IndexFunc(lines, func(l string) bool { return !utf8.ValidString(l) })
 	}
 	if line > 0 && line <= len(lines) {
 		message += fmt.Sprintf(", near %.80q", strings.TrimSuffix(lines[line-1], "\r"))
@@ -53,7 +55,8 @@ func (p *parser) decode(text []byte) (*yaml.Node, error) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
+		err := decoder.Decode(&doc)
+		switch {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, p.errorAt(0, "the file is empty")
 		case errors.Is(err, io.EOF):
@@ -73,7 +76,8 @@ func (p *parser) decode(text []byte) (*yaml.Node, error) {
 
 func (p *parser) expand(n *yaml.Node, room *int, depth int) {
 	const maxDepth, bytesPerValue = 200, 64
-	if *room -= 1 + len(n.Value)/bytesPerValue; *room < 0 || depth > maxDepth {
+	*room -= 1 + len(n.Value)/bytesPerValue
+	if *room < 0 || depth > maxDepth {
 		p.fail(n, "the YAML expands past the limit of %d values or %d levels", MaxValues, maxDepth)
 	}
 	for i := 0; i < len(n.Content) && p.err == nil; i++ {
@@ -122,11 +126,13 @@ func (p *parser) entries(n *yaml.Node, what string) (all []entry) {
 		if first := seen[key.Value]; first != nil {
 			p.fail(key, "%s: %s is given twice, here and on line %d", what, key.Value, first.Line)
 		}
-		seen[key.Value], all = key, append(all, entry{key, pair[1]})
+		seen[key.Value] = key
+		all = append(all, entry{key, pair[1]})
 	}
 	for _, e := range merged {
 		if seen[e.key.Value] == nil {
-			seen[e.key.Value], all = e.key, append(all, e)
+			seen[e.key.Value] = e.key
+			all = append(all, e)
 		}
 	}
 	return all

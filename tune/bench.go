@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,12 +24,12 @@ type Bench struct {
 	// loaded holds the job's inputs, and never runs.
 	loaded    *job.Instance
 	reference []reference
-	// room limits the candidates that have buffers, which a graph needs to compile.
-	room chan struct{}
-	// turn is held to run a candidate. Where the device is the processor, compilers
+	// allocated counts the candidates that have buffers, which a graph needs to compile.
+	allocated chan struct{}
+	// timing is held to run a candidate. Where the device is the processor, compilers
 	// would slow that down, so each holds it for reading.
-	turn sync.RWMutex
-	lost error
+	timing sync.RWMutex
+	lost   error
 }
 
 // NewBench loads the job's data and works out its reference outputs. Close the result.
@@ -45,8 +46,9 @@ func NewBench(ctx context.Context, j *job.Job, d *kf.Device) (*Bench, error) {
 		b.Close()
 		return nil, err
 	}
-	const memoryShare = 8
-	b.room = make(chan struct{}, max(1, min(d.Info().Memory/memoryShare/(d.Stats().BytesInUse+1), 1024)))
+	// The candidates' buffers may take an eighth of the device's memory.
+	copies := d.Info().Memory / 8 / (d.Stats().BytesInUse + 1)
+	b.allocated = make(chan struct{}, max(1, min(copies, 1024)))
 	return b, nil
 }
 
@@ -67,22 +69,22 @@ func (b *Bench) Evaluate(ctx context.Context, c Candidate) (Trial, error) {
 	if err := b.compiling(func() error { return variant.Build(ctx, b.device) }); err != nil {
 		return outcome(c, 0, err)
 	}
-	b.room <- struct{}{}
-	defer func() { <-b.room }()
+	b.allocated <- struct{}{}
+	defer func() { <-b.allocated }()
 	var r run
 	defer r.close()
 	if err := b.compiling(func() error { return r.prepare(ctx, b, variant) }); err != nil {
 		return outcome(c, 0, err)
 	}
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.timing.Lock()
+	defer b.timing.Unlock()
 	if b.lost != nil {
 		return Trial{}, b.lost
 	}
 	elapsed, err := b.measure(ctx, &r)
 	if errors.Is(err, kf.ErrDeviceLost) {
 		b.lost = fmt.Errorf("%w, in the trial of %s", err, c)
-		return Trial{Candidate: c, Status: Crashed, Reason: reason(err)}, b.lost
+		return rejected(c, Crashed, err), b.lost
 	}
 	return outcome(c, elapsed, err)
 }
@@ -90,40 +92,36 @@ func (b *Bench) Evaluate(ctx context.Context, c Candidate) (Trial, error) {
 // compiling calls build at a time when that disturbs no measurement.
 func (b *Bench) compiling(build func() error) error {
 	if !b.device.Info().GPU {
-		b.turn.RLock()
-		defer b.turn.RUnlock()
+		b.timing.RLock()
+		defer b.timing.RUnlock()
 		return build()
 	}
 	err := build()
 	if errors.Is(err, kf.ErrDeviceLost) {
 		// The candidate that is running must get the blame before the search ends.
-		b.turn.RLock()
-		defer b.turn.RUnlock()
+		b.timing.RLock()
+		defer b.timing.RUnlock()
 	}
 	return err
 }
 
 // outcome tells a candidate's own faults from those that end the search.
 func outcome(c Candidate, elapsed time.Duration, err error) (Trial, error) {
-	t := Trial{Candidate: c}
 	if err == nil {
-		t.Status, t.Time = Passed, elapsed
-		return t, nil
+		return Trial{Candidate: c, Status: Passed, Time: elapsed}, nil
 	} else if _, ok := errors.AsType[mismatch](err); ok {
-		t.Status = Wrong
+		return rejected(c, Wrong, err), nil
 	} else if _, ok := errors.AsType[*kf.CompileError](err); ok {
-		t.Status = Uncompiled
+		return rejected(c, Uncompiled, err), nil
 	} else if _, ok := errors.AsType[*job.Error](err); ok {
-		t.Status = Failed
-	} else {
-		return Trial{}, err
+		return rejected(c, Failed, err), nil
 	}
-	t.Reason = reason(err)
-	return t, nil
+	return Trial{}, err
 }
 
-func reason(err error) string {
-	return fmt.Sprintf("%.500s", strings.TrimPrefix(err.Error(), "kernflow: "))
+func rejected(c Candidate, status Status, cause error) Trial {
+	reason := strings.TrimPrefix(cause.Error(), "kernflow: ")
+	return Trial{Candidate: c, Status: status, Reason: fmt.Sprintf("%.500s", reason)}
 }
 
 // run is a candidate with buffers of its own, since their sizes may depend on it.
@@ -136,7 +134,8 @@ func (r *run) prepare(ctx context.Context, b *Bench, variant *job.Job) (err erro
 	if r.instance, err = variant.On(b.device); err != nil {
 		return err
 	}
-	r.reset, r.steps = kf.NewGraph("reset", r.instance.Reset(b.loaded)), kf.NewGraph("trial", r.instance.Steps())
+	r.reset = kf.NewGraph("reset", r.instance.Reset(b.loaded))
+	r.steps = kf.NewGraph("trial", r.instance.Steps())
 	return r.instance.Locate(ctx, b.device.Build(r.reset, r.steps).Wait(ctx))
 }
 
@@ -155,28 +154,27 @@ func (b *Bench) measure(ctx context.Context, r *run) (time.Duration, error) {
 	if err := checkAll(ctx, r.instance, b.reference); err != nil {
 		return 0, err
 	}
-	elapsed, err := shortest(func() (time.Duration, error) {
-		if err := b.device.Do(r.reset).Wait(ctx); err != nil {
-			return 0, err
-		}
-		return b.device.Time(ctx, r.steps)
-	})
+	elapsed, err := b.shortestTime(ctx, r)
 	return elapsed, r.instance.Locate(ctx, err)
 }
 
-// shortest times short work more often than long work. Interference only ever adds
+// shortestTime times short work more often than long work. Interference only ever adds
 // time, so the shortest run is the best estimate.
-func shortest(timed func() (time.Duration, error)) (time.Duration, error) {
-	const fewest, most, enough, long = 3, 15, 5 * time.Millisecond, time.Second
-	var least, total time.Duration
-	for n := 0; n < most && total < long && (n < fewest || total < enough); n++ {
-		elapsed, err := timed()
+func (b *Bench) shortestTime(ctx context.Context, r *run) (time.Duration, error) {
+	const minRuns, maxRuns = 3, 15
+	const minTotal, maxTotal = 5 * time.Millisecond, time.Second
+	var times []time.Duration
+	var total time.Duration
+	for len(times) < maxRuns && total < maxTotal && (len(times) < minRuns || total < minTotal) {
+		if err := b.device.Do(r.reset).Wait(ctx); err != nil {
+			return 0, err
+		}
+		elapsed, err := b.device.Time(ctx, r.steps)
 		if err != nil {
 			return 0, err
 		}
-		if total += elapsed; n == 0 || elapsed < least {
-			least = elapsed
-		}
+		times = append(times, elapsed)
+		total += elapsed
 	}
-	return least, nil
+	return slices.Min(times), nil
 }

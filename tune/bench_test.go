@@ -43,6 +43,7 @@ steps: [{run: k, args: ["x[:count]", "big[:count]"]}]
 tune: {space: {CODE: [x += 1]}}`
 
 func TestBenchJudgesCandidates(t *testing.T) {
+	t.Parallel()
 	b := must(tune.NewBench(t.Context(), must(job.Parse("job.yaml", []byte(inPlace), nil)), open(t, "cpu")))
 	defer b.Close()
 	for _, c := range []struct {
@@ -68,6 +69,7 @@ func TestBenchJudgesCandidates(t *testing.T) {
 }
 
 func TestBenchNeedsWorkThatShows(t *testing.T) {
+	t.Parallel()
 	j := must(must(job.Parse("job.yaml", []byte(inPlace), nil)).Set("count=0"))
 	if _, err := tune.NewBench(t.Context(), j, open(t, "cpu")); !strings.Contains(fmt.Sprint(err), "leave the outputs as they were") {
 		t.Errorf("got %v", err)
@@ -75,6 +77,7 @@ func TestBenchNeedsWorkThatShows(t *testing.T) {
 }
 
 func TestMatrixProduct(t *testing.T) {
+	t.Parallel()
 	b := must(tune.NewBench(t.Context(), must(matmul().Set("n=37")), open(t, "opencl")))
 	defer b.Close()
 	if got := must(b.Evaluate(t.Context(), tune.Candidate{"BX": "8", "BY": "8", "BK": "4", "TM": "2", "TN": "8"})); got.Status != tune.Passed {

@@ -44,6 +44,7 @@ func newChooser(space *Space, trials []Trial, seed uint64) *chooser {
 	return c
 }
 
+// take reports whether p has not been taken before.
 func (c *chooser) take(p point) bool {
 	key := p.key()
 	isNew := !c.taken[key]
@@ -62,13 +63,6 @@ func (c *chooser) sample(n int) (points []point) {
 	return points
 }
 
-func (c *chooser) atRandom(n int) (batch []Candidate) {
-	for _, p := range c.sample(n) {
-		batch = append(batch, c.space.candidate(p))
-	}
-	return batch
-}
-
 // pool returns the points for the model to choose among: all that are left, or else
 // a sample with the surroundings of the leaders.
 func (c *chooser) pool() []point {
@@ -85,9 +79,9 @@ func (c *chooser) pool() []point {
 	return points
 }
 
-func (c *chooser) byModel(n int) (batch []Candidate) {
+func (c *chooser) byModel(n int) (batch []point) {
 	if len(c.observed) < 2 || c.observed[0].speed == 0 {
-		return c.atRandom(n)
+		return c.sample(n)
 	}
 	pool, observed := c.pool(), c.observed
 	if len(observed) > maxObserved {
@@ -97,7 +91,7 @@ func (c *chooser) byModel(n int) (batch []Candidate) {
 	}
 	m := fit(c.space.axes, observed, pool)
 	for range min(n, len(pool)) {
-		batch = append(batch, c.space.candidate(m.next()))
+		batch = append(batch, m.next())
 	}
 	return batch
 }

@@ -40,7 +40,8 @@ func NewCompilers(device kf.DeviceInfo, n int, command func() *exec.Cmd) *Compil
 	if device.Backend != "cuda" || kf.OpenCache("").Dir() == "" || n < 2 {
 		return nil
 	}
-	c := &Compilers{fmt.Sprintf("sm_%d%d", device.Capability.Major, device.Capability.Minor), command, make(chan *compiler, n)}
+	target := fmt.Sprintf("sm_%d%d", device.Capability.Major, device.Capability.Minor)
+	c := &Compilers{target, command, make(chan *compiler, n)}
 	for range n {
 		c.idle <- nil
 	}
@@ -73,7 +74,9 @@ func (c *Compilers) compile(ctx context.Context, candidate Candidate) (err error
 	defer func() {
 		if err != nil {
 			p.stop()
-			p, err = nil, fmt.Errorf("kernflow: the process that was compiling %s failed: %w", candidate, errors.Join(ctx.Err(), err))
+			p = nil
+			err = fmt.Errorf("kernflow: the process that was compiling %s failed: %w",
+				candidate, errors.Join(ctx.Err(), err))
 		}
 		c.idle <- p
 	}()
@@ -83,11 +86,11 @@ func (c *Compilers) compile(ctx context.Context, candidate Candidate) (err error
 		}
 	}
 	process := p.cmd.Process
-	keep := context.AfterFunc(ctx, func() { _ = process.Kill() })
+	spare := context.AfterFunc(ctx, func() { _ = process.Kill() })
 	if err = p.requests.Encode(compileRequest{c.target, candidate}); err == nil {
 		err = p.replies.Decode(new(bool))
 	}
-	if !keep() {
+	if killed := !spare(); killed {
 		return ctx.Err()
 	}
 	return err

@@ -15,13 +15,13 @@ type model struct {
 	axes []axis
 	// scales says how far along each axis two points are still alike.
 	scales []float64
-	points []belief
+	points []estimate
 	// known counts the points that it has learnt, and best is their highest value.
 	known int
 	best  float64
 }
 
-type belief struct {
+type estimate struct {
 	point
 	mean, variance float64
 	factor         []float64
@@ -32,9 +32,9 @@ func fit(axes []axis, observed []observation, pool []point) *model {
 	observed = standardise(observed)
 	scales := slices.Repeat([]float64{1}, len(axes))
 	_, best := learn(axes, scales, observed, nil)
-	for _, step := range []float64{2, 1.5} {
+	for _, ratio := range []float64{2, 1.5} {
 		for i := range scales {
-			for _, change := range []float64{step, 1 / step} {
+			for _, change := range []float64{ratio, 1 / ratio} {
 				other := slices.Clone(scales)
 				other[i] *= change
 				if _, likelihood := learn(axes, other, observed, nil); likelihood > best {
@@ -67,14 +67,12 @@ func standardise(observed []observation) []observation {
 // gives the observations, up to a constant.
 func learn(axes []axis, scales []float64, observed []observation, pool []point) (m *model, likelihood float64) {
 	m = &model{axes: axes, scales: scales, best: math.Inf(-1)}
-	add := func(p point) {
-		m.points = append(m.points, belief{point: p, variance: 1, factor: make([]float64, 0, len(observed))})
-	}
+	prior := func(p point) estimate { return estimate{p, 0, 1, make([]float64, 0, len(observed))} }
 	for _, o := range observed {
-		add(o.point)
+		m.points = append(m.points, prior(o.point))
 	}
 	for _, p := range pool {
-		add(p)
+		m.points = append(m.points, prior(p))
 	}
 	for _, o := range observed {
 		likelihood += m.observe(o.speed)
@@ -85,26 +83,27 @@ func learn(axes []axis, scales []float64, observed []observation, pool []point) 
 // observe learns the value of the first unknown point, and returns how likely it was.
 func (m *model) observe(value float64) (likelihood float64) {
 	at := m.points[m.known]
-	spread := math.Sqrt(at.variance + noise)
-	surprise := (value - at.mean) / spread
-	m.known, m.best = m.known+1, max(m.best, value)
+	deviation := math.Sqrt(at.variance + noise)
+	residual := (value - at.mean) / deviation
+	m.known++
+	m.best = max(m.best, value)
 	for i := m.known; i < len(m.points); i++ {
 		b := &m.points[i]
-		covariance := m.likeness(at.point, b.point)
+		covariance := m.covariance(at.point, b.point)
 		for k, x := range at.factor {
 			covariance -= x * b.factor[k]
 		}
-		weight := covariance / spread
+		weight := covariance / deviation
 		b.factor = append(b.factor, weight)
-		b.mean += weight * surprise
+		b.mean += weight * residual
 		b.variance = max(b.variance-weight*weight, 1e-12)
 	}
-	return -surprise*surprise/2 - math.Log(spread)
+	return -residual*residual/2 - math.Log(deviation)
 }
 
-// likeness is the Matérn 5/2 covariance. Numbers are as far apart as their places in
+// covariance is the Matérn 5/2 covariance. Numbers are as far apart as their places in
 // the list of values, and any two texts are equally far apart.
-func (m *model) likeness(p, q point) float64 {
+func (m *model) covariance(p, q point) float64 {
 	squares := 0.0
 	for i, a := range m.axes {
 		if p[i] == q[i] {
@@ -125,9 +124,10 @@ func (m *model) likeness(p, q point) float64 {
 func (m *model) next() point {
 	choice, highest := m.known, math.Inf(-1)
 	for i := m.known; i < len(m.points); i++ {
-		spread := math.Sqrt(m.points[i].variance)
-		z := (m.points[i].mean - m.best) / spread
-		if gain := spread * (z*math.Erfc(-z/math.Sqrt2)/2 + math.Exp(-z*z/2)/math.Sqrt(2*math.Pi)); gain > highest {
+		deviation := math.Sqrt(m.points[i].variance)
+		z := (m.points[i].mean - m.best) / deviation
+		gain := deviation * (z*math.Erfc(-z/math.Sqrt2)/2 + math.Exp(-z*z/2)/math.Sqrt(2*math.Pi))
+		if gain > highest {
 			choice, highest = i, gain
 		}
 	}

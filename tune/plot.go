@@ -32,11 +32,12 @@ type plot struct {
 // WritePlot draws the search as SVG: the time of each trial in order, on a log scale,
 // with the best so far and the default. Each mark names its candidate in a tooltip.
 func (r *Result) WritePlot(w io.Writer, title string) error {
-	p := plot{Left: plotLeft, Right: plotRight, Top: plotTop, Bottom: plotBottom, RejectsY: plotRejects, Title: title, Summary: "No candidate passed."}
+	p := plot{Left: plotLeft, Right: plotRight, Top: plotTop, Bottom: plotBottom, RejectsY: plotRejects, Title: title}
+	p.Summary = "No candidate passed."
 	x := func(n int) float64 { return plotLeft + (plotRight-plotLeft)*float64(n)/float64(len(r.Trials)+1) }
 	y, times := timeAxis(r.Trials)
 	p.Times = times
-	for n, step := 0, countStep(len(r.Trials)); n <= len(r.Trials); n += step {
+	for n := 0; n <= len(r.Trials); n += tickSpacing(len(r.Trials)) {
 		p.Counts = append(p.Counts, mark{X: x(n), Label: fmt.Sprint(n)})
 	}
 	for i, t := range r.Trials {
@@ -45,21 +46,23 @@ func (r *Result) WritePlot(w io.Writer, title string) error {
 			continue
 		}
 		m := mark{x(i + 1), y(t.Time), fmt.Sprintf("%s: %v", t.Candidate, t.Time)}
-		if p.Passed = append(p.Passed, m); p.Leaders == nil || m.Y > p.Leaders[len(p.Leaders)-1].Y {
-			p.Leaders, p.Summary = append(p.Leaders, m), "Best: "+m.Label
+		p.Passed = append(p.Passed, m)
+		if p.Leaders == nil || m.Y > p.Leaders[len(p.Leaders)-1].Y {
+			p.Leaders = append(p.Leaders, m)
+			p.Summary = "Best: " + m.Label
 		}
 	}
 	if r.Speedup() > 0 {
 		p.Default = &mark{Y: y(r.Default.Time)}
 		p.Summary += fmt.Sprintf(", %.2f× the speed of the default", r.Speedup())
 	}
-	pixels := func(x float64) string { return fmt.Sprintf("%.1f", x) }
-	return template.Must(template.New("").Funcs(template.FuncMap{"text": html.EscapeString, "px": pixels}).Parse(plotSource)).Execute(w, p)
+	funcs := template.FuncMap{"text": html.EscapeString, "px": func(x float64) string { return fmt.Sprintf("%.1f", x) }}
+	return template.Must(template.New("").Funcs(funcs).Parse(plotSource)).Execute(w, p)
 }
 
 // timeAxis returns a log scale between round times, and its ticks.
 func timeAxis(trials []Trial) (y func(time.Duration) float64, ticks []mark) {
-	lo, hi := time.Duration(0), time.Duration(0)
+	var lo, hi time.Duration
 	if best := fastest(trials); best != nil {
 		lo = best.Time
 	}
@@ -84,10 +87,10 @@ func timeAxis(trials []Trial) (y func(time.Duration) float64, ticks []mark) {
 	return y, ticks
 }
 
-func countStep(n int) int {
-	step := int(math.Pow10(int(math.Log10(float64(max(n, 1))))))
-	if n/step < 3 {
-		return max(step/5, 1)
+func tickSpacing(n int) int {
+	spacing := int(math.Pow10(int(math.Log10(float64(max(n, 1))))))
+	if n/spacing < 3 {
+		return max(spacing/5, 1)
 	}
-	return step
+	return spacing
 }

@@ -71,8 +71,8 @@ func (b *Bench) takeReference(ctx context.Context) ([]reference, error) {
 	if _, differs := errors.AsType[mismatch](err); differs {
 		return references, nil
 	} else if err == nil {
-		err = &job.Error{File: b.job.Name(), Err: errors.New(
-			"the steps leave the outputs as they were, so a wrong candidate would pass: give the job data to work on, and save its results")}
+		err = &job.Error{File: b.job.Name(), Err: errors.New("the steps leave the outputs as they were, " +
+			"so a wrong candidate would pass: give the job data to work on, and save its results")}
 	}
 	return nil, err
 }
@@ -127,7 +127,8 @@ func (r reference) compare(got *job.Array) error {
 	for i, x := range got.Floats() {
 		want := floats[i]
 		near := !math.IsInf(want, 0) && math.Abs(x-want) <= tolerance*max(math.Abs(want), r.typical)
-		if x != want && !near && (!math.IsNaN(x) || !math.IsNaN(want)) {
+		same := x == want || math.IsNaN(x) && math.IsNaN(want)
+		if !same && !near {
 			return mismatch(fmt.Sprintf("%s[%d] is %v, and the reference has %v", r.buffer, i, x, want))
 		}
 	}

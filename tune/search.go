@@ -68,19 +68,20 @@ type search struct {
 // not cover them all, a model of the times so far chooses which. It returns what it
 // has found even with an error.
 func Search(ctx context.Context, space *Space, e Evaluator, opts Options) (*Result, error) {
-	opts.Budget, opts.Parallel = cmp.Or(opts.Budget, DefaultBudget), cmp.Or(opts.Parallel, runtime.GOMAXPROCS(0))
+	opts.Budget = cmp.Or(opts.Budget, DefaultBudget)
+	opts.Parallel = cmp.Or(opts.Parallel, runtime.GOMAXPROCS(0))
 	s := &search{Options: opts, space: space, evaluator: e}
 	if opts.Journal != nil {
 		s.trials = space.keep(opts.Journal.Trials())
 	}
-	r := &Result{Candidates: space.Len(), Resumed: len(s.trials)}
+	resumed := len(s.trials)
 	err := s.run(ctx)
-	r.Trials, r.Best, r.Default = s.trials, fastest(s.trials), s.defaultTrial()
-	return r, err
+	return &Result{fastest(s.trials), s.defaultTrial(), space.Len(), resumed, s.trials}, err
 }
 
 func (s *search) defaultTrial() *Trial {
-	if i := slices.IndexFunc(s.trials, func(t Trial) bool { return maps.Equal(t.Candidate, s.space.defaults) }); i >= 0 {
+	isDefault := func(t Trial) bool { return maps.Equal(t.Candidate, s.space.defaults) }
+	if i := slices.IndexFunc(s.trials, isDefault); i >= 0 {
 		return &s.trials[i]
 	}
 	return nil
@@ -88,17 +89,18 @@ func (s *search) defaultTrial() *Trial {
 
 func (s *search) run(ctx context.Context) error {
 	if s.Budget < 0 || s.Parallel < 0 {
-		return fmt.Errorf("kernflow: tuning needs a budget and a parallelism above 0, not %d and %d", s.Budget, s.Parallel)
+		return fmt.Errorf("kernflow: tuning needs a budget and a parallelism above 0, not %d and %d",
+			s.Budget, s.Parallel)
 	} else if s.Budget == Exhaustive && !s.space.listed {
 		return fmt.Errorf("kernflow: the space has more than %d combinations: search it on a budget", MaxListed)
 	}
-	all := len(s.space.points)
-	if s.space.find(s.space.defaults) == nil {
-		all++
-	}
+	s.total = s.Budget
 	complete := s.space.listed && len(s.space.points) <= s.Budget
-	if s.total = s.Budget; complete {
-		s.total = all
+	if complete {
+		s.total = len(s.space.points)
+		if s.space.find(s.space.defaults) == nil {
+			s.total++
+		}
 	}
 	if s.defaultTrial() == nil {
 		if err := s.try(ctx, []Candidate{s.space.defaults}); err != nil {
@@ -106,22 +108,32 @@ func (s *search) run(ctx context.Context) error {
 		}
 	}
 	for len(s.trials) < s.total {
-		chooser, left := newChooser(s.space, s.trials, s.Seed), s.total-len(s.trials)
 		var batch []Candidate
-		// The model needs some points to start from, and then enough rounds to learn in.
-		const openingShare, fewestRounds = 6, 10
-		if opening := max(s.total/openingShare, 2) - len(s.trials); complete {
-			batch = chooser.atRandom(left)
-		} else if opening > 0 {
-			batch = chooser.atRandom(min(opening, left))
-		} else {
-			batch = chooser.byModel(min(s.Parallel, max(s.total/fewestRounds, 1), left))
+		for _, p := range s.choose(complete) {
+			batch = append(batch, s.space.candidate(p))
 		}
-		if err := s.try(ctx, batch); err != nil || len(batch) == 0 {
+		err := s.try(ctx, batch)
+		if err != nil || len(batch) == 0 {
 			return err
 		}
 	}
 	return nil
+}
+
+// choose returns the next points to try. The model needs some at random to start from,
+// and then enough rounds to learn in.
+func (s *search) choose(complete bool) []point {
+	const openingShare, fewestRounds = 6, 10
+	c := newChooser(s.space, s.trials, s.Seed)
+	left := s.total - len(s.trials)
+	opening := max(s.total/openingShare, 2) - len(s.trials)
+	switch {
+	case complete:
+		return c.sample(left)
+	case opening > 0:
+		return c.sample(min(opening, left))
+	}
+	return c.byModel(min(s.Parallel, max(s.total/fewestRounds, 1), left))
 }
 
 func (s *search) try(ctx context.Context, batch []Candidate) error {
@@ -133,7 +145,8 @@ func (s *search) try(ctx context.Context, batch []Candidate) error {
 				return err
 			}
 			t, err := s.evaluator.Evaluate(inner, c)
-			if t.Candidate = c; t.Status != Passed && ctx.Err() != nil {
+			t.Candidate = c
+			if t.Status != Passed && ctx.Err() != nil {
 				// Ctrl-C also ends the compiler, which is no fault of the candidate.
 				return ctx.Err()
 			} else if t.Status != "" {

@@ -57,7 +57,16 @@ func distinct(t *testing.T, r *tune.Result, want int) {
 	}
 }
 
+// heavy marks a test that fits many models.
+func heavy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes long searches")
+	}
+	t.Parallel()
+}
+
 func TestBudgetedSearchComesNear(t *testing.T) {
+	heavy(t)
 	space := must(tune.SpaceOf(matmul()))
 	all := must(tune.Search(t.Context(), space, evaluator(landscape), tune.Options{Budget: tune.Exhaustive}))
 	if distinct(t, all, space.Len()); space.Len() < 500 {
@@ -76,6 +85,7 @@ func TestBudgetedSearchComesNear(t *testing.T) {
 }
 
 func TestSpaceTooLargeToList(t *testing.T) {
+	heavy(t)
 	params, defaults := []job.Parameter(nil), tune.Candidate{}
 	for _, name := range strings.Split("abcdef", "") {
 		params, defaults[name] = append(params, job.Parameter{Name: name, Values: strings.Split("3908172645", "")}), "0"

@@ -42,25 +42,21 @@ func SpaceOf(j *job.Job) (*Space, error) {
 	if j.Parameters() == nil {
 		return nil, &job.Error{File: j.Name(), Err: errors.New("the job has no tune section")}
 	}
-	return NewSpace(j.Parameters(), defaultsOf(j), allowedBy(j))
+	return unlistedOf(j).list()
 }
 
-func defaultsOf(j *job.Job) Candidate {
+func unlistedOf(j *job.Job) *Space {
 	defaults := Candidate{}
 	for _, p := range j.Parameters() {
 		defaults[p.Name], _ = j.Var(p.Name)
 	}
-	return defaults
-}
-
-func allowedBy(j *job.Job) func(Candidate) (bool, error) {
-	return func(c Candidate) (bool, error) {
+	return unlisted(j.Parameters(), defaults, func(c Candidate) (bool, error) {
 		variant, err := j.Set(c.Assignments()...)
 		if err != nil {
 			return false, err
 		}
 		return variant.Allowed()
-	}
+	})
 }
 
 // NewSpace returns the combinations of values that allowed accepts, or all of them
@@ -69,20 +65,27 @@ func NewSpace(params []job.Parameter, defaults Candidate, allowed func(Candidate
 	if allowed == nil {
 		allowed = func(Candidate) (bool, error) { return true, nil }
 	}
-	s, combinations := unlisted(params, defaults, allowed), 1.0
-	for _, p := range params {
-		combinations *= float64(len(p.Values))
+	return unlisted(params, defaults, allowed).list()
+}
+
+// list gives the space its points.
+func (s *Space) list() (*Space, error) {
+	combinations := 1.0
+	for _, a := range s.axes {
+		combinations *= float64(len(a.Values))
 	}
 	s.listed = combinations <= MaxListed
 	random := rand.New(rand.NewPCG(0, 0))
 	for n := range int(min(combinations, MaxListed)) {
 		p := make(point, len(s.axes))
 		for i, a := range s.axes {
-			if p[i], n = n%len(a.Values), n/len(a.Values); !s.listed {
+			p[i] = n % len(a.Values)
+			n /= len(a.Values)
+			if !s.listed {
 				p[i] = random.IntN(len(a.Values))
 			}
 		}
-		if ok, err := allowed(s.candidate(p)); err != nil {
+		if ok, err := s.allowed(s.candidate(p)); err != nil {
 			return nil, fmt.Errorf("%w, with %s", err, s.candidate(p))
 		} else if ok {
 			s.points = append(s.points, p)
@@ -112,7 +115,8 @@ func newAxis(p job.Parameter) axis {
 		}
 		numbers[v] = x
 	}
-	p.Values = slices.SortedStableFunc(slices.Values(p.Values), func(a, b string) int { return cmp.Compare(numbers[a], numbers[b]) })
+	byNumber := func(a, b string) int { return cmp.Compare(numbers[a], numbers[b]) }
+	p.Values = slices.SortedStableFunc(slices.Values(p.Values), byNumber)
 	return axis{p, true}
 }
 
@@ -150,8 +154,10 @@ func (s *Space) find(c Candidate) point {
 func (s *Space) keep(trials []Trial) (kept []Trial) {
 	seen := map[string]bool{}
 	for _, t := range trials {
-		if key := t.Candidate.String(); !seen[key] && (maps.Equal(t.Candidate, s.defaults) || s.find(t.Candidate) != nil) {
-			seen[key], kept = true, append(kept, t)
+		key := t.Candidate.String()
+		if !seen[key] && (maps.Equal(t.Candidate, s.defaults) || s.find(t.Candidate) != nil) {
+			seen[key] = true
+			kept = append(kept, t)
 		}
 	}
 	return kept
@@ -162,7 +168,8 @@ func (s *Space) mutate(p point, random *rand.Rand) point {
 	p = slices.Clone(p)
 	for range 1 + random.IntN(2) {
 		i := random.IntN(len(p))
-		if last := len(s.axes[i].Values) - 1; random.IntN(2) == 0 {
+		last := len(s.axes[i].Values) - 1
+		if random.IntN(2) == 0 {
 			p[i] = random.IntN(last + 1)
 		} else {
 			p[i] = min(max(p[i]+2*random.IntN(2)-1, 0), last)

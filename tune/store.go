@@ -60,7 +60,8 @@ func (s *Store) Journal(j *job.Job, device kf.DeviceInfo) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	journal := &Journal{header: header{Version, filepath.Base(j.Name()), problem, device.Backend, device.Name, device.Compiler}}
+	h := header{Version, filepath.Base(j.Name()), problem, device.Backend, device.Name, device.Compiler}
+	journal := &Journal{header: h}
 	if s.dir == "" {
 		return journal, nil
 	}
@@ -84,7 +85,8 @@ func (j *Journal) parse(text []byte) error {
 	if err := json.Unmarshal(first, &h); err != nil || h.Version < 1 {
 		return errors.New("the first line is damaged: remove the file and tune again")
 	} else if h.Version > Version {
-		return fmt.Errorf("they have format version %d, and this kernflow reads up to %d: install a newer one", h.Version, Version)
+		return fmt.Errorf("they have format version %d, and this kernflow reads up to %d: install a newer one",
+			h.Version, Version)
 	}
 	for line := range bytes.Lines(rest) {
 		// A line that a crash cut short is a trial to make again.
@@ -109,10 +111,7 @@ func (j *Journal) Add(t Trial) error {
 			return err
 		}
 	}
-	line, err := json.Marshal(t)
-	if err != nil {
-		return err
-	}
+	line, _ := json.Marshal(t) // Texts and integers always encode.
 	f, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
@@ -133,10 +132,7 @@ func (j *Journal) start() error {
 	if j.path == "" {
 		return errors.New("kernflow: there is no folder for tuning results: set $KERNFLOW_TUNED")
 	}
-	line, err := json.Marshal(j.header)
-	if err != nil {
-		return err
-	}
+	line, _ := json.Marshal(j.header) // Texts and integers always encode.
 	return atomicfile.WriteFile(j.path, func(w io.Writer) error {
 		_, err := w.Write(line)
 		return err
@@ -153,5 +149,5 @@ func (s *Store) Best(j *job.Job, device kf.DeviceInfo) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fastest(unlisted(j.Parameters(), defaultsOf(j), allowedBy(j)).keep(journal.trials)), nil
+	return fastest(unlistedOf(j).keep(journal.trials)), nil
 }

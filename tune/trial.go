@@ -8,8 +8,6 @@
 //	bench, err := tune.NewBench(ctx, j, dev)
 //	journal, err := tune.OpenStore("").Journal(j, dev.Info())
 //	result, err := tune.Search(ctx, space, bench, tune.Options{Journal: journal})
-//
-// It imports the root package, job and internal/staged.
 package tune
 
 import (

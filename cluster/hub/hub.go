@@ -2,7 +2,6 @@
 // with TLS, a secret, and a store that is synced at every write.
 //
 // It is apart from package cluster so that other programs do not link the server.
-// It imports cluster, remote and internal/link.
 package hub
 
 import (
@@ -20,6 +19,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/kernflow/kernflow/cluster"
@@ -50,7 +50,7 @@ type Config struct {
 // Hub is a running hub.
 type Hub struct {
 	server *server.Server
-	lock   *os.File
+	lock   *flock.Flock
 	url    url.URL
 }
 
@@ -76,7 +76,12 @@ func Start(ctx context.Context, config Config) (*Hub, error) {
 	if err := os.MkdirAll(config.Store, 0o700); err != nil {
 		return nil, fmt.Errorf("kernflow: the hub's store: %w", err)
 	}
-	lock, err := lockFile(filepath.Join(config.Store, lockName))
+	// Over NFS, an exclusive lock needs a file that is open for writing.
+	lock := flock.New(filepath.Join(config.Store, lockName), flock.SetFlag(os.O_CREATE|os.O_RDWR))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = errors.New("another has locked it")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: cannot take the store %s, which only one hub may use: %w", config.Store, err)
 	}
@@ -118,7 +123,8 @@ func (h *Hub) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	h.url = url.URL{Scheme: "tls", User: url.User(identity.Token), Host: address, RawQuery: "pin=" + pinning.Pin(identity.Certificate.Leaf)}
+	pin := pinning.Pin(identity.Certificate.Leaf)
+	h.url = url.URL{Scheme: "tls", User: url.User(identity.Token), Host: address, RawQuery: "pin=" + pin}
 	return makeStreams(ctx, h.url, listen, config.Keep)
 }
 
@@ -130,17 +136,18 @@ func readSettings(path string) (s settings, err error) {
 		err = json.Unmarshal(text, &s)
 	}
 	if s.Version > cluster.Version {
-		return s, fmt.Errorf("kernflow: the store %s has format %d, and this kernflow reads up to %d: upgrade it", filepath.Dir(path), s.Version, cluster.Version)
+		return s, fmt.Errorf("kernflow: the store %s has format %d, and this kernflow reads up to %d: upgrade it",
+			filepath.Dir(path), s.Version, cluster.Version)
 	} else if err != nil {
 		return s, fmt.Errorf("kernflow: %s: %w", path, err)
 	}
 	return s, nil
 }
 
-func (h *Hub) serve(ctx context.Context, config Config, listen *net.TCPAddr, identity remote.Identity) (err error) {
+func (h *Hub) serve(ctx context.Context, config Config, listen *net.TCPAddr, id remote.Identity) (err error) {
 	h.server, err = server.NewServer(&server.Options{
 		Host: listen.IP.String(), Port: listen.Port, NoSigs: true,
-		TLSConfig: pinning.Serving(identity.Certificate), TLSTimeout: 10, Authorization: identity.Token, AuthTimeout: 10,
+		TLSConfig: pinning.Serving(id.Certificate), TLSTimeout: 10, Authorization: id.Token, AuthTimeout: 10,
 		JetStream: true, StoreDir: config.Store, SyncAlways: true,
 	})
 	if err != nil {
@@ -167,7 +174,8 @@ func advertised(given string, listen *net.TCPAddr) (host string, err error) {
 	if _, _, err := net.SplitHostPort(given); err == nil {
 		return given, nil
 	}
-	if host = cmp.Or(given, listen.IP.String()); given == "" && listen.IP.IsUnspecified() {
+	host = cmp.Or(given, listen.IP.String())
+	if given == "" && listen.IP.IsUnspecified() {
 		if host, err = os.Hostname(); err != nil {
 			return "", fmt.Errorf("kernflow: the hub's address: %w", err)
 		}
@@ -177,7 +185,8 @@ func advertised(given string, listen *net.TCPAddr) (host string, err error) {
 
 // makeStreams connects as the first client, by an address that works from here.
 func makeStreams(ctx context.Context, u url.URL, listen *net.TCPAddr, keep time.Duration) error {
-	if u.Host = listen.String(); listen.IP.IsUnspecified() {
+	u.Host = listen.String()
+	if listen.IP.IsUnspecified() {
 		u.Host = net.JoinHostPort("127.0.0.1", strconv.Itoa(listen.Port))
 	}
 	if keep != 0 {

@@ -50,9 +50,12 @@ func (c *cacheListCmd) Run(_ context.Context, out *console) error {
 			if e.Damaged {
 				e.Name = "(damaged)"
 			}
-			fmt.Fprintf(w, "%.12s\t%.40s\t%.30s\t%s\t%s\n", e.Key, e.Name, e.Target, byteSize(e.Bytes), e.Used.Format(time.DateTime))
+			fmt.Fprintf(w, "%.12s\t%.40s\t%.30s\t%s\t%s\n",
+				e.Key, e.Name, e.Target, byteSize(e.Bytes), e.Used.Format(time.DateTime))
 		}
-		fmt.Fprintf(w, "%s, %s of %s, in %s\n", countEntries(len(entries)), byteSize(total), byteSize(cache.Limit()), cmp.Or(cache.Dir(), "a cache that is off"))
+		dir := cmp.Or(cache.Dir(), "a cache that is off")
+		fmt.Fprintf(w, "%s, %s of %s, in %s\n",
+			countEntries(len(entries)), byteSize(total), byteSize(cache.Limit()), dir)
 	})
 }
 

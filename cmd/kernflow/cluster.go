@@ -71,7 +71,9 @@ type workFlags struct {
 
 // join makes the server a worker of the hub, if there is one, until ctx ends or leave
 // is called. An error that ends the work before that is sent to failed.
-func (f *workFlags) join(ctx context.Context, out *console, server *remote.Server, log *slog.Logger, failed chan<- error) (leave func(), err error) {
+func (f *workFlags) join(
+	ctx context.Context, out *console, server *remote.Server, log *slog.Logger, failed chan<- error,
+) (leave func(), err error) {
 	if !f.hasHub() {
 		return func() {}, nil
 	}
@@ -93,7 +95,10 @@ func (f *workFlags) join(ctx context.Context, out *console, server *remote.Serve
 	go func() {
 		defer close(left)
 		defer c.Close()
-		config := cluster.WorkerConfig{Devices: devices, URL: server.URL(), Work: f.Work, Command: []string{program, runnerCommand}, Output: out.stderr}
+		config := cluster.WorkerConfig{
+			Devices: devices, URL: server.URL(), Work: f.Work,
+			Command: []string{program, runnerCommand}, Output: out.stderr,
+		}
 		if err := c.Work(ctx, config); err != nil {
 			failed <- err
 		}
@@ -135,7 +140,8 @@ func (f *spreadFlags) spread(ctx context.Context, out *console, c *tuneCmd, j *j
 	}
 	model := devices[0].DeviceInfo
 	out.say("tuning on %d × %s (%s)", len(devices), model.Name, model.Backend)
-	opts := cluster.Options{Filter: cluster.Filter{Backends: []string{model.Backend}, Name: model.Name, Compiler: model.Compiler}, Progress: sayWaiting(out)}
+	sameModel := cluster.Filter{Backends: []string{model.Backend}, Name: model.Name, Compiler: model.Compiler}
+	opts := cluster.Options{Filter: sameModel, Progress: sayWaiting(out)}
 	trials, err := cluster.NewTrials(client, j, opts, func(candidate tune.Candidate, reason string) tune.Trial {
 		return tune.Trial{Candidate: candidate, Status: tune.Crashed, Reason: reason}
 	})
@@ -155,17 +161,23 @@ func oneModel(ctx context.Context, client *cluster.Client, filter cluster.Filter
 	if err != nil {
 		return nil, err
 	}
-	if devices = slices.DeleteFunc(devices, func(d cluster.Device) bool { return !d.Works }); len(devices) == 0 {
+	devices = slices.DeleteFunc(devices, func(d cluster.Device) bool { return !d.Works })
+	if len(devices) == 0 {
 		return nil, fmt.Errorf(`%w: no worker takes runs on a %v: see "kernflow devices"`, kf.ErrNoDevice, filter)
 	}
-	rank := func(d cluster.Device) int {
-		return slices.Index([]string{"cuda true", "opencl true", "cpu false", "opencl false"}, fmt.Sprint(d.Backend, " ", d.GPU))
+	type kind struct {
+		backend string
+		gpu     bool
 	}
+	bestFirst := []kind{{"cuda", true}, {"opencl", true}, {"cpu", false}, {"opencl", false}}
+	rank := func(d cluster.Device) int { return slices.Index(bestFirst, kind{d.Backend, d.GPU}) }
 	best := slices.MinFunc(devices, func(a, b cluster.Device) int { return rank(a) - rank(b) })
-	byCompiler, names := map[string][]cluster.Device{}, map[string]bool{}
+	byCompiler := map[string][]cluster.Device{}
+	names := map[string]bool{}
 	for _, d := range devices {
 		if rank(d) == rank(best) {
-			byCompiler[d.Compiler], names[d.Name] = append(byCompiler[d.Compiler], d), true
+			byCompiler[d.Compiler] = append(byCompiler[d.Compiler], d)
+			names[d.Name] = true
 		}
 	}
 	if len(names) > 1 && names[filter.Model] {
@@ -175,7 +187,8 @@ func oneModel(ctx context.Context, client *cluster.Client, filter cluster.Filter
 		return nil, fmt.Errorf("choose a model with --model: the cluster has %q", slices.Sorted(maps.Keys(names)))
 	}
 	compilers := slices.Sorted(maps.Keys(byCompiler))
-	return byCompiler[slices.MaxFunc(compilers, func(a, b string) int { return len(byCompiler[a]) - len(byCompiler[b]) })], nil
+	commonest := slices.MaxFunc(compilers, func(a, b string) int { return len(byCompiler[a]) - len(byCompiler[b]) })
+	return byCompiler[commonest], nil
 }
 
 // sayWaiting returns a function that says what a submission waits for, when that changes.

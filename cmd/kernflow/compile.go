@@ -64,7 +64,8 @@ func (c *compileCmd) Run(ctx context.Context, out *console) error {
 	if failure, ok := errors.AsType[*kf.CompileError](err); ok {
 		out.say("%s", strings.TrimSpace(failure.Log))
 		report := c.report(&kf.Binary{Warnings: failure.Diagnostics})
-		return errors.Join(fmt.Errorf("%s does not compile", c.File), out.report(c.reportFlags, report, func(io.Writer) {}))
+		reportErr := out.report(c.reportFlags, report, func(io.Writer) {})
+		return errors.Join(fmt.Errorf("%s does not compile", c.File), reportErr)
 	} else if err != nil {
 		return err
 	}

@@ -114,14 +114,17 @@ func (c *devicesCmd) Run(ctx context.Context, out *console) error {
 		asking.Go(func() { lent[i], errs[i] = remote.Devices(ctx, url) })
 	}
 	backends, err := kf.Backends(ctx)
-	if asking.Wait(); err != nil {
+	asking.Wait()
+	if err != nil {
 		return err
 	}
 	report := devicesReport{[]listedDevice{}, []missingBackend{}}
 	for _, b := range backends {
 		report.Devices = c.appendMatches(report.Devices, "", b.Devices)
-		if b.Err != nil && (c.Kind == "any" || c.Kind == "gpu" || c.Kind == b.Name) {
-			report.Missing = append(report.Missing, missingBackend{b.Name, strings.TrimPrefix(b.Err.Error(), "kernflow: ")})
+		wanted := c.Kind == "any" || c.Kind == "gpu" || c.Kind == b.Name
+		if wanted && b.Err != nil {
+			reason := strings.TrimPrefix(b.Err.Error(), "kernflow: ")
+			report.Missing = append(report.Missing, missingBackend{b.Name, reason})
 		}
 	}
 	for i, url := range urls {
@@ -138,10 +141,14 @@ func (c *devicesCmd) Run(ctx context.Context, out *console) error {
 func (c *devicesCmd) appendMatches(list []listedDevice, server string, devices []kf.DeviceInfo) []listedDevice {
 	for _, d := range devices {
 		ofKind := c.Kind == "any" || c.Kind == d.Backend || c.Kind == "gpu" && d.GPU
-		if !ofKind || !d.Capability.AtLeast(c.MinCapability.Major, c.MinCapability.Minor) || d.Memory < int64(c.MinMB)<<20 {
+		recent := d.Capability.AtLeast(c.MinCapability.Major, c.MinCapability.Minor)
+		if !ofKind || !recent || d.Memory < int64(c.MinMB)<<20 {
 			continue
 		}
-		listed := listedDevice{server, d.Spec, d.Name, d.UUID, d.Backend, d.GPU, d.Memory, "", d.Units, d.Driver, d.Compiler, d.Host}
+		listed := listedDevice{
+			Server: server, Spec: d.Spec, Name: d.Name, UUID: d.UUID, Backend: d.Backend, GPU: d.GPU,
+			Memory: d.Memory, Units: d.Units, Driver: d.Driver, Compiler: d.Compiler, Host: d.Host,
+		}
 		if d.Capability != (kf.Capability{}) {
 			listed.Capability = fmt.Sprintf("%d.%d", d.Capability.Major, d.Capability.Minor)
 		}
@@ -157,7 +164,8 @@ func (r devicesReport) print(w io.Writer) {
 		fmt.Fprintln(w, "DEVICE\tWHERE\tNAME\tMEMORY\tUNITS\tCAPABILITY")
 	}
 	for _, d := range r.Devices {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n", d.Spec, cmp.Or(d.Server, "local"), d.Name, byteSize(d.Memory), d.Units, cmp.Or(d.Capability, "-"))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n",
+			d.Spec, cmp.Or(d.Server, "local"), d.Name, byteSize(d.Memory), d.Units, cmp.Or(d.Capability, "-"))
 	}
 	for _, m := range r.Missing {
 		fmt.Fprintf(w, "\nNo %s on this machine: %s\n", m.Backend, m.Reason)

@@ -34,7 +34,8 @@ type graphCmd struct {
 }
 
 func (*graphCmd) Help() string {
-	return `Nothing runs. Formats other than dot need Graphviz. A picture needs no device that can run the job, but without one every pointer of a .cu or .cl kernel counts as written. --json implies --explain.
+	return `Nothing runs. Formats other than dot need Graphviz. A picture needs no device that can run the job, ` +
+		`but without one every pointer of a .cu or .cl kernel counts as written. --json implies --explain.
 
 Examples:
 
@@ -108,7 +109,9 @@ func (c *graphCmd) explain(ctx context.Context, j *job.Job, out *console) error 
 	if err != nil {
 		return in.Locate(ctx, err)
 	}
-	plan.Launches, plan.Edges, plan.Notes = orEmpty(plan.Launches), orEmpty(plan.Edges), orEmpty(plan.Notes)
+	plan.Launches = orEmpty(plan.Launches)
+	plan.Edges = orEmpty(plan.Edges)
+	plan.Notes = orEmpty(plan.Notes)
 	for i, l := range plan.Launches {
 		plan.Launches[i].Steps = orEmpty(l.Steps)
 	}
@@ -116,7 +119,10 @@ func (c *graphCmd) explain(ctx context.Context, j *job.Job, out *console) error 
 }
 
 func (c *graphCmd) draw(ctx context.Context, j *job.Job, w io.Writer, out *console) error {
-	opts := kf.DOTOptions{HideData: c.HideData, HideOrder: c.HideOrder, HideDetails: c.HideDetails, LeftToRight: c.LeftToRight, Dark: c.Dark}
+	opts := kf.DOTOptions{
+		HideData: c.HideData, HideOrder: c.HideOrder, HideDetails: c.HideDetails,
+		LeftToRight: c.LeftToRight, Dark: c.Dark,
+	}
 	dev, err := c.open(ctx, j, false)
 	if errors.Is(err, kf.ErrNoDevice) && c.Device == "" {
 		dev, err = kf.Open(ctx, "cpu")
@@ -141,7 +147,8 @@ func (c *graphCmd) draw(ctx context.Context, j *job.Job, w io.Writer, out *conso
 	graphviz := exec.CommandContext(ctx, "dot", "-T"+c.Format)
 	graphviz.Stdin, graphviz.Stdout, graphviz.Stderr = &dot, w, out.stderr
 	if err := graphviz.Run(); err != nil {
-		return fmt.Errorf("drawing %s needs Graphviz's dot (apt install graphviz, or brew install graphviz): %w", c.Format, err)
+		return fmt.Errorf("drawing %s needs Graphviz's dot (apt install graphviz, or brew install graphviz): %w",
+			c.Format, err)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -23,7 +22,8 @@ type hubCmd struct {
 }
 
 func (*hubCmd) Help() string {
-	return `Whoever has the URL can run code on every worker, so keep it secret. Started again on its store, the hub has the same URL and has lost nothing.
+	return `Whoever has the URL can run code on every worker, so keep it secret. Started again on its store, ` +
+		`the hub has the same URL and has lost nothing.
 
 Examples:
 
@@ -33,7 +33,8 @@ Examples:
 
 func (c *hubCmd) Run(ctx context.Context, out *console) error {
 	log := newLogger(out, c.JSON)
-	h, err := hub.Start(ctx, hub.Config{Store: c.Store, Listen: c.Listen, Advertise: c.Advertise, Keep: c.Keep, Logger: log})
+	config := hub.Config{Store: c.Store, Listen: c.Listen, Advertise: c.Advertise, Keep: c.Keep, Logger: log}
+	h, err := hub.Start(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -51,9 +52,8 @@ func (c *hubCmd) Run(ctx context.Context, out *console) error {
 
 // checkURLFile keeps the URL from replacing a file of the store.
 func (c *hubCmd) checkURLFile() error {
-	old, _ := os.Stat(c.URLFile)
 	for _, name := range hub.Files() {
-		if info, err := os.Stat(filepath.Join(c.Store, name)); err == nil && os.SameFile(old, info) {
+		if sameFile(c.URLFile, filepath.Join(c.Store, name)) {
 			return errors.New("--url-file would overwrite the store's " + name)
 		}
 	}

@@ -75,7 +75,7 @@ func (f *deviceFlags) open(ctx context.Context, j *job.Job, checks bool) (*kf.De
 	if err != nil {
 		return nil, err
 	}
-	if backends := j.Backends(); spec == "" && !slices.Contains(backends, "cpu") {
+	if spec == "" && !slices.Contains(j.Backends(), "cpu") {
 		if spec, err = chooseDevice(ctx, url, j); err != nil {
 			return nil, err
 		}
@@ -101,11 +101,14 @@ func chooseDevice(ctx context.Context, url string, j *job.Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	devices = slices.DeleteFunc(devices, func(d kf.DeviceInfo) bool { return !slices.Contains(j.Backends(), d.Backend) })
+	backends := j.Backends()
+	devices = slices.DeleteFunc(devices, func(d kf.DeviceInfo) bool { return !slices.Contains(backends, d.Backend) })
 	if len(devices) == 0 {
-		return "", fmt.Errorf("%w: the kernels of %s need a device of the kinds %q: see \"kernflow devices\"", kf.ErrNoDevice, j.Name(), j.Backends())
+		return "", fmt.Errorf(`%w: the kernels of %s need a device of the kinds %q: see "kernflow devices"`,
+			kf.ErrNoDevice, j.Name(), backends)
 	}
-	return devices[max(0, slices.IndexFunc(devices, func(d kf.DeviceInfo) bool { return d.GPU }))].Spec, nil
+	firstGPU := slices.IndexFunc(devices, func(d kf.DeviceInfo) bool { return d.GPU })
+	return devices[max(firstGPU, 0)].Spec, nil
 }
 
 // closeDevice does not wait for running kernels after an interrupt, as nothing but the

@@ -34,7 +34,8 @@ type runCmd struct {
 }
 
 func (*runCmd) Help() string {
-	return `Outputs are written only if the whole job succeeds. A job that has been tuned for the device runs with the best values found.
+	return `Outputs are written only if the whole job succeeds. A job that has been tuned for the device runs ` +
+		`with the best values found.
 
 Examples:
 
@@ -94,7 +95,9 @@ func (c *runCmd) Run(ctx context.Context, out *console) error {
 
 // execute starts the output files first, so that a folder that cannot be written
 // does not cost the user a long run.
-func (c *runCmd) execute(ctx context.Context, j *job.Job, dev *kf.Device, files *atomicfile.Files, report *runReport) error {
+func (c *runCmd) execute(
+	ctx context.Context, j *job.Job, dev *kf.Device, files *atomicfile.Files, report *runReport,
+) error {
 	in, err := j.On(dev)
 	if err != nil {
 		return err
@@ -152,7 +155,8 @@ func printable(a *job.Array) []any {
 	values := make([]any, data.Len())
 	for i := range values {
 		text := fmt.Sprint(data.Index(i))
-		if x, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(x-x) {
+		x, err := strconv.ParseFloat(text, 64)
+		if err == nil && !math.IsNaN(x) && !math.IsInf(x, 0) {
 			values[i] = json.Number(text)
 		} else {
 			values[i] = text

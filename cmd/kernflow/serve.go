@@ -45,7 +45,8 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return `Whoever has the URL can run code on this machine as you, so keep it secret. With $KERNFLOW_HUB set, the server also takes runs from that hub, and all its users can read the URL.
+	return `Whoever has the URL can run code on this machine as you, so keep it secret. With $KERNFLOW_HUB set, ` +
+		`the server also takes runs from that hub, and all its users can read the URL.
 
 Examples:
 
@@ -103,7 +104,9 @@ func (c *serveCmd) Run(ctx context.Context, out *console) error {
 func (c *serveCmd) config(out *console) (config remote.ServerConfig, err error) {
 	config = remote.ServerConfig{
 		Advertise: c.Advertise, Peers: c.Peer, Logger: newLogger(out, c.JSON),
-		Limits: remote.Limits{Clients: int(c.MaxClients), Memory: int64(c.MaxMB) << 20, Streams: int(c.MaxStreams), Silence: c.Silence},
+		Limits: remote.Limits{
+			Clients: int(c.MaxClients), Memory: int64(c.MaxMB) << 20, Streams: int(c.MaxStreams), Silence: c.Silence,
+		},
 	}
 	if c.NoPeers {
 		config.Peers = []netip.Prefix{}
@@ -133,7 +136,8 @@ func (c *serveCmd) identity() (id remote.Identity, err error) {
 	}
 	id.Token = cmp.Or(os.Getenv(remote.TokenVariable), id.Token)
 	if c.TokenFile != "" {
-		if id.Token, err = remote.ReadSecret(c.TokenFile); err == nil && id.Token == "" {
+		id.Token, err = remote.ReadSecret(c.TokenFile)
+		if err == nil && id.Token == "" {
 			err = fmt.Errorf("%s holds no token", c.TokenFile)
 		}
 	}
@@ -142,13 +146,19 @@ func (c *serveCmd) identity() (id remote.Identity, err error) {
 
 // checkURLFile keeps the URL from replacing a key.
 func (c *serveCmd) checkURLFile() error {
-	old, _ := os.Stat(c.URLFile)
 	for _, input := range []string{c.Identity, c.Cert, c.Key, c.TokenFile} {
-		if info, err := os.Stat(input); err == nil && os.SameFile(old, info) {
+		if sameFile(c.URLFile, input) {
 			return fmt.Errorf("--url-file would overwrite %s", input)
 		}
 	}
 	return nil
+}
+
+// sameFile reports whether both names lead to one file that exists.
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func serveMetrics(address string, server *remote.Server, log *slog.Logger) (stop func(), err error) {

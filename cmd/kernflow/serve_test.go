@@ -13,8 +13,9 @@ func init() {
 	// puts its content in $SECRET.
 	scriptCommands["awaitsecret"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		info, err := os.Stat(ts.MkAbs(args[0]))
-		for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); info, err = os.Stat(ts.MkAbs(args[0])) {
+		for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); {
 			time.Sleep(10 * time.Millisecond)
+			info, err = os.Stat(ts.MkAbs(args[0]))
 		}
 		ts.Check(err)
 		if runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {

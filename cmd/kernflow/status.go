@@ -45,7 +45,8 @@ func (c *statusCmd) Run(ctx context.Context, out *console) error {
 		}
 		fmt.Fprintln(w, "ID\tJOB\tFROM\tSTARTED\tRUNS\tQUEUED\tRUNNING\tFETCHED\tFAILED\tSTATE")
 		for _, s := range all {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%d\t%s\n", s.ID, s.Job, s.Host, s.Started.Local().Format(time.DateTime),
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%d\t%s\n",
+				s.ID, s.Job, s.Host, s.Started.Local().Format(time.DateTime),
 				s.Runs, s.Unfinished-s.Running, s.Running, s.Done, s.Failed, stateOf(s))
 		}
 	})

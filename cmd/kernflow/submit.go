@@ -25,7 +25,8 @@ type submitCmd struct {
 }
 
 func (*submitCmd) Help() string {
-	return `The outputs of each run appear in DIR/NAME=V/. The runs go on if this command ends, and the same command then fetches only what is missing. Each input and output may have up to 1 GiB.
+	return `The outputs of each run appear in DIR/NAME=V/. The runs go on if this command ends, and the same ` +
+		`command then fetches only what is missing. Each input and output may have up to 1 GiB.
 
 Examples:
 
@@ -58,16 +59,19 @@ func (c *submitCmd) Run(ctx context.Context, out *console) error {
 	}
 	defer client.Close()
 	var report submitReport
-	start, waiting := time.Now(), sayWaiting(out)
+	start := time.Now()
+	waiting := sayWaiting(out)
 	update, finish := out.progress("runs")
-	report.Runs, err = client.Submit(ctx, j, runs, c.Out, cluster.Options{Filter: c.filter(), Timeout: c.Timeout, Progress: func(p cluster.Progress) {
+	opts := cluster.Options{Filter: c.filter(), Timeout: c.Timeout}
+	opts.Progress = func(p cluster.Progress) {
 		if report.ID == "" {
 			report.ID = p.ID
 			out.say("submission %s: %d of %d runs to fetch", p.ID, p.Runs-p.Done, p.Runs)
 		}
 		waiting(p)
 		update(int64(p.Done+p.Failed), int64(p.Runs))
-	}})
+	}
+	report.Runs, err = client.Submit(ctx, j, runs, c.Out, opts)
 	finish()
 	if ctx.Err() != nil && report.ID != "" {
 		out.say(`queued runs go on: submit again to fetch them, or stop them with "kernflow cancel %s"`, report.ID)
@@ -87,7 +91,8 @@ func (c *submitCmd) filter() cluster.Filter {
 }
 
 func (c *submitCmd) conclude(out *console, report submitReport, took time.Duration) error {
-	failed, kept, said := 0, 0, map[string]string{}
+	var failed, kept int
+	said := map[string]string{} // The first run that had each error.
 	for _, run := range report.Runs {
 		switch {
 		case run.Kept:
@@ -97,11 +102,13 @@ func (c *submitCmd) conclude(out *console, report submitReport, took time.Durati
 			failed++
 			out.say("%s failed as %s did", run.Name, said[run.Error])
 		default:
-			failed, said[run.Error] = failed+1, run.Name
+			failed++
+			said[run.Error] = run.Name
 			out.say("%s failed on %s: %s", run.Name, run.Host, run.Error)
 		}
 	}
-	out.say("%d fetched, %d already here and %d failed, in %.3g s", len(report.Runs)-kept-failed, kept, failed, took.Seconds())
+	fetched := len(report.Runs) - kept - failed
+	out.say("%d fetched, %d already here and %d failed, in %.3g s", fetched, kept, failed, took.Seconds())
 	err := out.report(c.reportFlags, report, func(w io.Writer) {
 		for _, run := range report.Runs {
 			if run.Error == "" {

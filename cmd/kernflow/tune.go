@@ -40,7 +40,9 @@ type tuneCmd struct {
 }
 
 func (*tuneCmd) Help() string {
-	return `The job's tune section lists the values to try. Each candidate's outputs are checked against a reference before it is timed. Every trial is stored at once, so the same command resumes an interrupted search, and "kernflow run" uses the best.
+	return `The job's tune section lists the values to try. Each candidate's outputs are checked against a ` +
+		`reference before it is timed. Every trial is stored at once, so the same command resumes an ` +
+		`interrupted search, and "kernflow run" uses the best.
 
 Examples:
 
@@ -82,7 +84,9 @@ func (c *tuneCmd) Run(ctx context.Context, out *console) error {
 }
 
 // search runs and reports a search whose trials are made on devices like this one.
-func (c *tuneCmd) search(ctx context.Context, out *console, j *job.Job, space *tune.Space, e tune.Evaluator, device kf.DeviceInfo) error {
+func (c *tuneCmd) search(
+	ctx context.Context, out *console, j *job.Job, space *tune.Space, e tune.Evaluator, device kf.DeviceInfo,
+) error {
 	journal, err := tune.OpenStore("").Journal(j, device)
 	if err == nil && c.Fresh {
 		err = journal.Clear()
@@ -107,10 +111,11 @@ func (c *tuneCmd) search(ctx context.Context, out *console, j *job.Job, space *t
 		return err
 	}
 	name := filepath.Base(c.Job)
-	report := tuneReport{result, device.Name, result.Speedup(), journal.Path(), cmp.Or(c.Plot, strings.TrimSuffix(name, filepath.Ext(name))+".tune.svg")}
-	err = errors.Join(
-		atomicfile.WriteFile(report.Plot, func(w io.Writer) error { return result.WritePlot(w, name+" on "+device.Name) }),
-		out.report(c.reportFlags, report, report.print))
+	plot := cmp.Or(c.Plot, strings.TrimSuffix(name, filepath.Ext(name))+".tune.svg")
+	title := name + " on " + device.Name
+	plotErr := atomicfile.WriteFile(plot, func(w io.Writer) error { return result.WritePlot(w, title) })
+	report := tuneReport{result, device.Name, result.Speedup(), journal.Path(), plot}
+	err = errors.Join(plotErr, out.report(c.reportFlags, report, report.print))
 	if err == nil && result.Best == nil {
 		return errors.New("no candidate passed")
 	}
@@ -147,7 +152,8 @@ func (r tuneReport) print(w io.Writer) {
 	} else {
 		fmt.Fprintf(w, "default\t%s: %s\n", r.Default.Candidate, r.Default.Status)
 	}
-	passed, labels := byStatus[tune.Passed], []string{"best", "second", "third"}
+	passed := byStatus[tune.Passed]
+	labels := []string{"best", "second", "third"}
 	slices.SortStableFunc(passed, func(a, b tune.Trial) int { return cmp.Compare(a.Time, b.Time) })
 	for i, t := range passed[:min(len(passed), len(labels))] {
 		fmt.Fprintf(w, "%s\t%s: %v\n", labels[i], t.Candidate, t.Time)
@@ -168,7 +174,8 @@ func (c *tuneCmd) compilers(device kf.DeviceInfo) (*tune.Compilers, error) {
 		args = append(args, "--load="+load)
 	}
 	args = append(args, "--", c.Job)
-	return tune.NewCompilers(device, cmp.Or(c.Parallel, runtime.GOMAXPROCS(0)), func() *exec.Cmd { return exec.Command(self, args...) }), err
+	command := func() *exec.Cmd { return exec.Command(self, args...) }
+	return tune.NewCompilers(device, cmp.Or(c.Parallel, runtime.GOMAXPROCS(0)), command), err
 }
 
 type compilerCmd struct{ jobFlags }

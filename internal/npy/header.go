@@ -1,5 +1,5 @@
 // Package npy reads and writes the headers of NumPy's .npy files, and puts their
-// data in C order and little-endian form. It imports only the standard library.
+// data in C order and little-endian form.
 package npy
 
 import (
@@ -63,7 +63,8 @@ func ReadHeader(r io.Reader, size int64) (Header, error) {
 		return h, err
 	}
 	n, err := Count(h.Shape)
-	switch want := int64(n) * int64(h.ElementSize()); {
+	want := int64(n) * int64(h.ElementSize())
+	switch {
 	case err != nil:
 		return h, err
 	case rest.N < want:
@@ -79,7 +80,8 @@ func readDictionary(r io.Reader) (string, error) {
 	if _, err := io.ReadFull(r, start[:]); err != nil {
 		return "", err
 	}
-	major, width := start[len(magic)], 4
+	major := start[len(magic)]
+	width := 4 // The bytes in the header's length.
 	switch {
 	case string(start[:2]) == "PK":
 		return "", errors.New("it is an .npz archive: write one array with numpy.save")
@@ -111,7 +113,9 @@ var (
 )
 
 func parseDictionary(text string) (Header, error) {
-	descr, order, shape := descrEntry.FindStringSubmatch(text), orderEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
+	descr := descrEntry.FindStringSubmatch(text)
+	order := orderEntry.FindStringSubmatch(text)
+	shape := shapeEntry.FindStringSubmatch(text)
 	switch {
 	case descr == nil || order == nil || shape == nil:
 		return Header{}, errors.New("its header is damaged: it lacks descr, fortran_order or shape")
@@ -120,7 +124,8 @@ func parseDictionary(text string) (Header, error) {
 	case descr[2][0] == 'O':
 		return Header{}, errors.New("it holds pickled Python objects, which are never read: save an array of numbers")
 	case !numberCode.MatchString(descr[2]):
-		return Header{}, fmt.Errorf("it holds elements of type %q, which no device has: convert them with astype", descr[2])
+		return Header{}, fmt.Errorf("it holds elements of type %q, which no device has: convert them with astype",
+			descr[2])
 	}
 	h := Header{Code: descr[2], BigEndian: descr[1] == ">", Fortran: order[1] == "True"}
 	for field := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {

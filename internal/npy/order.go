@@ -53,7 +53,8 @@ func FromFortran[T any](dst []T, shape []int, read func([]T) error) error {
 	const panelElements, mostThreads = 1 << 20, 8
 	rows := shape[0]
 	columns := len(dst) / rows
-	width, height := max(1, min(panelElements/rows, 1<<14, columns)), min(rows, panelElements)
+	width := max(1, min(panelElements/rows, 1<<14, columns))
+	height := min(rows, panelElements)
 	// Each thread moves one panel while the next are read.
 	type panel struct {
 		data   []T
@@ -67,7 +68,8 @@ func FromFortran[T any](dst []T, shape []int, read func([]T) error) error {
 	defer moving.Wait()
 	for first := 0; first < columns; first += width {
 		for top := 0; top < rows; top += height {
-			p, n, count := <-idle, min(height, rows-top), min(width, columns-first)
+			p := <-idle
+			n, count := min(height, rows-top), min(width, columns-first)
 			p.data = slices.Grow(p.data[:0], n*count)[:n*count]
 			if err := read(p.data); err != nil {
 				return err

@@ -9,38 +9,18 @@ import (
 	kf "github.com/kernflow/kernflow"
 )
 
-// step is what the file says of a step.
-type step interface {
-	op(b *binder) kf.Op
-}
+// An action is one of the steps of a job file, parsed. It returns its op for the
+// binder's values and buffers.
+type action func(b *binder) kf.Op
 
-type (
-	runStep struct {
-		line                  int
-		kernel                *kernel
-		args                  []argument
-		over, blocks, threads []*formula
-		shared                *formula
-	}
-	copyStep struct{ from, to view }
-	fillStep struct {
-		target view
-		value  *formula
-	}
-	repeatStep struct {
-		count *formula
-		body  []step
-	}
-	whileStep struct {
-		flag  view
-		limit *formula
-		body  []step
-	}
-	ifStep struct {
-		flag            view
-		then, otherwise []step
-	}
-)
+// A launch is the action that runs a kernel.
+type launch struct {
+	line                  int
+	kernel                *kernel
+	args                  []argument
+	over, blocks, threads []*formula
+	shared                *formula
+}
 
 // view is a buffer, or its elements from lo up to hi, either of which may be nil.
 type view struct {
@@ -49,64 +29,71 @@ type view struct {
 	lo, hi *formula
 }
 
-// argument is a number, the bytes of OpenCL local memory, or else a view.
-type argument struct {
-	number, local *formula
-	view          view
-}
+// An argument returns a number, OpenCL local memory or a buffer to pass to a kernel.
+type argument func(b *binder) any
 
-var stepKinds = []string{"run", "copy", "fill", "repeat", "while", "if"}
-
-func (p *parser) parseSteps(n *yaml.Node) (steps []step) {
+func (p *parser) parseActions(n *yaml.Node) (actions []action) {
 	for _, item := range items(n) {
 		if p.err == nil {
-			steps = append(steps, p.parseStep(item))
+			actions = append(actions, p.parseAction(item))
 		}
 	}
-	return steps
+	return actions
 }
 
-func (p *parser) parseStep(n *yaml.Node) step {
-	entries := p.entries(n, "a step")
-	for _, e := range entries {
-		what := "a " + e.key.Value + " step"
-		with := func(keys ...string) fields {
-			f := p.fields(n, what, append([]string{e.key.Value}, keys...)...)
-			p.need(n, what, f, keys...)
+// parseAction takes the first key that names a kind of action for the action's kind.
+func (p *parser) parseAction(n *yaml.Node) action {
+	var keys []string
+	for _, e := range p.entries(n, "a step") {
+		kind := e.key.Value
+		keys = append(keys, kind)
+		// with returns the action's fields, which must be its kind and exactly these.
+		with := func(others ...string) fields {
+			f := p.fields(n, "a "+kind+" step", append([]string{kind}, others...)...)
+			p.need(n, "a "+kind+" step", f, others...)
 			return f
 		}
-		switch e.key.Value {
+		switch kind {
 		case "run":
-			return p.parseRun(n)
+			return p.parseLaunch(n).bind
 		case "copy":
-			return &copyStep{p.view(e.value, "copy"), p.view(with("to")["to"], "to")}
+			from := p.view(e.value, "copy")
+			to := p.view(with("to")["to"], "to")
+			return func(b *binder) kf.Op { return b.copy(to, from) }
 		case "fill":
-			return &fillStep{p.view(e.value, "fill"), p.formula(with("value")["value"], "value")}
+			target := p.view(e.value, "fill")
+			value := p.formula(with("value")["value"], "value")
+			return func(b *binder) kf.Op { return b.fill(target, value) }
 		case "repeat":
-			return &repeatStep{p.formula(e.value, "repeat"), p.parseSteps(with("steps")["steps"])}
+			count := p.formula(e.value, "repeat")
+			body := p.parseActions(with("steps")["steps"])
+			return func(b *binder) kf.Op { return kf.Repeat(b.size(count), b.ops(body)...) }
 		case "while":
 			f := with("limit", "steps")
-			return &whileStep{p.view(e.value, "while"), p.formula(f["limit"], "limit"), p.parseSteps(f["steps"])}
+			flag := p.view(e.value, "while")
+			limit := p.formula(f["limit"], "limit")
+			body := p.parseActions(f["steps"])
+			return func(b *binder) kf.Op { return kf.While(b.flag(flag), b.size(limit), b.ops(body)...) }
 		case "if":
 			f := p.fields(n, "an if step", "if", "then", "else")
 			if f["else"] == nil {
 				p.need(n, "an if step", f, "then")
 			}
-			return &ifStep{p.view(e.value, "if"), p.parseSteps(f["then"]), p.parseSteps(f["else"])}
+			flag := p.view(e.value, "if")
+			then, otherwise := p.parseActions(f["then"]), p.parseActions(f["else"])
+			return func(b *binder) kf.Op {
+				return kf.If(b.flag(flag), kf.Group("", b.ops(then)...), kf.Group("", b.ops(otherwise)...))
+			}
 		}
 	}
-	var keys []string
-	for _, e := range entries {
-		keys = append(keys, e.key.Value)
-	}
-	p.fail(n, "a step needs one of %s, and this one has the keys %.100q", strings.Join(stepKinds, ", "), keys)
+	p.fail(n, "a step needs one of run, copy, fill, repeat, while, if, and this one has the keys %.100q", keys)
 	return nil
 }
 
-func (p *parser) parseRun(n *yaml.Node) step {
+func (p *parser) parseLaunch(n *yaml.Node) *launch {
 	f := p.fields(n, "a run step", "run", "args", "over", "blocks", "threads", "shared")
 	name := p.scalar(f["run"], "run")
-	s := &runStep{
+	s := &launch{
 		line: n.Line, kernel: p.kernels[name], shared: p.formula(f["shared"], "shared"),
 		over: p.axes(f, "over"), blocks: p.axes(f, "blocks"), threads: p.axes(f, "threads"),
 	}
@@ -144,12 +131,15 @@ func (p *parser) parseArgument(n *yaml.Node) argument {
 	if n.Kind == yaml.MappingNode {
 		f := p.fields(n, "an argument", "local")
 		p.need(n, "an argument that is a mapping", f, "local")
-		return argument{local: p.formula(f["local"], "local")}
+		bytes := p.formula(f["local"], "local")
+		return func(b *binder) any { return kf.Local[byte](b.size(bytes)) }
 	}
 	if match := viewSyntax.FindStringSubmatch(n.Value); match != nil && p.names[match[1]] == bufferName {
-		return argument{view: p.view(n, "args")}
+		v := p.view(n, "args")
+		return func(b *binder) any { return b.buffer(v) }
 	}
-	return argument{number: p.formula(n, "args")}
+	number := p.formula(n, "args")
+	return func(b *binder) any { return b.number(number) }
 }
 
 var viewSyntax = regexp.MustCompile(`^(\w+)(?:\[([^:]*):([^:]*)\])?$`)

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// codeTime bounds each request for code, as compiling is the alternative.
-	codeTime = 3 * time.Second
-	// compileTime bounds the wait for another worker's compiler.
-	compileTime = time.Minute
+	// codeTimeout bounds each request for code, as compiling is the alternative.
+	codeTimeout = 3 * time.Second
+	// compileTimeout bounds the wait for another worker's compiler.
+	compileTimeout = time.Minute
 )
 
 // SharedCache returns the hub's cache of compiled code, for [kf.WithSharedCache].
@@ -29,16 +29,16 @@ type codeCache struct {
 	claims sync.Map
 }
 
-func (s *codeCache) try(request func(context.Context) error) error {
-	if !s.client.conn.IsConnected() {
-		return errors.ErrUnsupported
-	}
-	return within(context.Background(), s.client.codeTime, request)
+// try sends a request once. Failures need no handling: without the hub a worker
+// compiles for itself, and a claim that is neither renewed nor released lapses.
+func (s *codeCache) try(send request) error {
+	return s.client.try(context.Background(), s.client.codeTimeout, send)
 }
 
 func (s *codeCache) Get(key string) ([]byte, bool) {
 	entry, err := s.fetch(key)
-	if _, mine := s.claims.Load(key); mine || !errors.Is(err, errGone) {
+	_, mine := s.claims.Load(key)
+	if mine || !errors.Is(err, errGone) {
 		return entry, err == nil
 	}
 	err = s.try(func(ctx context.Context) error {
@@ -49,7 +49,8 @@ func (s *codeCache) Get(key string) ([]byte, bool) {
 	case err == nil:
 		s.claims.Store(key, true)
 	case errors.Is(err, jetstream.ErrKeyExists):
-		for end := time.Now().Add(compileTime); s.isClaimed(key) && time.Now().Before(end); {
+		deadline := time.Now().Add(compileTimeout)
+		for s.isClaimed(key) && time.Now().Before(deadline) {
 			time.Sleep(25 * time.Millisecond)
 		}
 	default:
@@ -80,25 +81,27 @@ func (s *codeCache) isClaimed(key string) bool {
 func (s *codeCache) Put(key string, entry []byte) {
 	defer s.release(key)
 	if len(entry) <= partBytes {
-		_ = s.try(func(ctx context.Context) error { return s.client.putObject(ctx, codeKey+key, entry) }) // Others then compile.
+		_ = s.try(func(ctx context.Context) error { return s.client.putObject(ctx, codeKey+key, entry) })
 	}
 }
 
 func (s *codeCache) release(key string) {
 	if _, mine := s.claims.LoadAndDelete(key); mine {
-		_ = s.try(func(ctx context.Context) error { return s.client.live.Delete(ctx, compilingKey+key) }) // Or it lapses.
+		_ = s.try(func(ctx context.Context) error { return s.client.live.Delete(ctx, compilingKey+key) })
 	}
 }
 
-func (s *codeCache) renew(key string) {
-	_ = s.try(func(ctx context.Context) error { // Or it lapses.
-		_, err := s.client.live.Put(ctx, compilingKey+key, encode(true))
-		return err
-	})
+func (s *codeCache) releaseAll() {
+	for key := range s.claims.Range {
+		s.release(key.(string))
+	}
 }
 
-func (s *codeCache) eachClaim(visit func(key string)) {
+func (s *codeCache) renewAll() {
 	for key := range s.claims.Range {
-		visit(key.(string))
+		_ = s.try(func(ctx context.Context) error {
+			_, err := s.client.live.Put(ctx, compilingKey+key.(string), encode(true))
+			return err
+		})
 	}
 }
