@@ -82,7 +82,7 @@ func FromSlice[T any](d *Device, data []T) (*Buffer[T], error) {
 	}
 	if err := d.dispatcher.Initialise(b.memory, sliceOf(data)); err != nil {
 		b.memory.Memory.Close()
-		return nil, err
+		return nil, publicError(err)
 	}
 	return b, nil
 }
@@ -93,12 +93,13 @@ func Global[T any](d *Device, p *Program, name string) (*Buffer[T], error) {
 	t, _, err := sizeOf[T](0)
 	if err != nil {
 		return nil, err
-	} else if p.err != nil {
-		return nil, p.err
 	}
-	memory, err := d.dispatcher.Variable(p.ir, name, t)
+	if p.err != nil {
+		return nil, p.Err()
+	}
+	memory, err := d.dispatcher.GlobalBuffer(p.program, name, t)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	return &Buffer[T]{memory: memory, dispatcher: d.dispatcher, view: true}, nil
 }
@@ -113,7 +114,8 @@ func (b *Buffer[T]) Slice(lo, hi int) *Buffer[T] {
 		panic(fmt.Sprintf("kernflow: slice bounds [%d:%d] out of range with length %d", lo, hi, b.Len()))
 	}
 	view, size := *b.memory, int64(b.memory.Value.Type.Size)
-	view.Value.Off, view.Value.Len = view.Value.Off+int64(lo)*size, int64(hi-lo)*size
+	view.Value.Off += int64(lo) * size
+	view.Value.Len = int64(hi-lo) * size
 	return &Buffer[T]{memory: &view, dispatcher: b.dispatcher, view: true}
 }
 
@@ -129,7 +131,7 @@ func (b *Buffer[T]) Named(name string) *Buffer[T] {
 func (b *Buffer[T]) Read(ctx context.Context) ([]T, error) {
 	data := make([]T, b.Len())
 	if err := b.dispatcher.Read(ctx, b.memory, sliceOf(data)); err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	return data, nil
 }
@@ -137,7 +139,8 @@ func (b *Buffer[T]) Read(ctx context.Context) ([]T, error) {
 // Write copies data, which has the buffer's length, into the buffer. It has
 // finished with data when it returns, even if ctx ends the wait.
 func (b *Buffer[T]) Write(ctx context.Context, data []T) error {
-	return b.dispatcher.Write(ctx, b.memory, sliceOf(data), func() []byte { return sliceOf(slices.Clone(data)).Bytes })
+	clone := func() []byte { return sliceOf(slices.Clone(data)).Bytes }
+	return publicError(b.dispatcher.Write(ctx, b.memory, sliceOf(data), clone))
 }
 
 // Close frees the buffer, once the work already submitted has finished with it.

@@ -41,12 +41,20 @@ type CacheMiss struct {
 	Changes []CacheChange `json:"changes"`
 }
 
-// CacheChange is an input that differs between two entries: its name in Input,
-// and its Old and New values, either of which is empty if it was absent.
-type CacheChange = cache.Change
+// CacheChange is an input that differs between two entries.
+type CacheChange struct {
+	// Input is its name in [CacheEntry].Inputs.
+	Input string `json:"input"`
+	// Old or New is empty for an entry that lacks the input.
+	Old string `json:"old"`
+	New string `json:"new"`
+}
 
-// CacheRemoval counts the Entries that were removed, and their Bytes.
-type CacheRemoval = cache.Removed
+// CacheRemoval counts the entries that were removed, and their bytes.
+type CacheRemoval struct {
+	Entries int   `json:"entries"`
+	Bytes   int64 `json:"bytes"`
+}
 
 // OpenCache returns the cache in dir. "" means $KERNFLOW_CACHE, else a folder in
 // the user's cache folder. The cache "off" is always empty.
@@ -86,7 +94,10 @@ func (c *Cache) Why(which string) (*CacheMiss, error) {
 	}
 	miss := &CacheMiss{Entry: describeEntry(entries[i])}
 	if nearest, ok := cache.Nearest(entries, entries[i]); ok {
-		miss.Nearest, miss.Changes = new(describeEntry(nearest)), cache.Changes(nearest.Origin, entries[i].Origin)
+		miss.Nearest = new(describeEntry(nearest))
+		for _, change := range cache.Changes(nearest.Origin, entries[i].Origin) {
+			miss.Changes = append(miss.Changes, CacheChange(change))
+		}
 	}
 	return miss, nil
 }
@@ -96,11 +107,12 @@ func (c *Cache) Trim(bytes int64) (CacheRemoval, error) {
 	if bytes < 0 {
 		return CacheRemoval{}, fmt.Errorf("kernflow: cannot trim the cache to %d bytes", bytes)
 	}
-	return c.store.Trim(bytes)
+	removed, err := c.store.Trim(bytes)
+	return CacheRemoval(removed), err
 }
 
 // Clear removes all entries. It leaves any other file in the folder.
-func (c *Cache) Clear() (CacheRemoval, error) { return c.store.Trim(0) }
+func (c *Cache) Clear() (CacheRemoval, error) { return c.Trim(0) }
 
 func describeEntry(e cache.Entry) CacheEntry {
 	return CacheEntry{

@@ -97,17 +97,18 @@ func (p Param) String() string {
 // wait, not the compilation.
 func Compile(ctx context.Context, p *Program, target string, kernels ...string) (*Binary, error) {
 	if p.err != nil {
-		return nil, p.err
+		return nil, p.Err()
 	}
 	compiler, err := toolchain.ForTarget(target)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
-	b, err := toolchain.NewBuilder(compiler, cache.Open("")).Await(ctx, p.ir, slices.Clone(kernels))
+	b, err := toolchain.NewBuilder(compiler, cache.Open("")).Await(ctx, p.program, slices.Clone(kernels))
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
-	binary := &Binary{Target: target, Compiler: compiler.Identity().Name, Code: b.Code, Log: b.Log, Warnings: b.Warnings}
+	binary := &Binary{Target: target, Compiler: compiler.Identity().Name, Code: b.Code, Log: b.Log}
+	binary.Warnings = *op.Twin[[]Diagnostic](&b.Warnings)
 	for _, s := range b.Kernels {
 		binary.Kernels = append(binary.Kernels, describeKernel(s))
 	}

@@ -18,26 +18,47 @@ const MaxUnfinished = schedule.MaxUnfinished
 type Device struct{ dispatcher *lower.Dispatcher }
 
 // DeviceInfo describes a device.
-//
-// Spec is what [Open] takes. Name and UUID identify the hardware, and one GPU has
-// one UUID under CUDA and OpenCL. Backend is "cuda", "opencl" or "cpu", and GPU is
-// false for a processor. Memory is in bytes. The other fields are Capability, Units
-// (multiprocessors or cores), MaxThreads, MaxSharedBytes, MaxParamBytes, Driver,
-// Compiler and Host.
-type DeviceInfo = op.DeviceInfo
+type DeviceInfo struct {
+	// Spec is what [Open] takes, such as "cuda:0".
+	Spec string
+	// Name and UUID identify the hardware. One GPU has one UUID under CUDA and OpenCL.
+	Name, UUID string
+	// Backend is "cuda", "opencl" or "cpu".
+	Backend string
+	// GPU is false for a processor, whichever back end drives it.
+	GPU bool
+	// Memory is in bytes.
+	Memory     int64
+	Capability Capability
+	// Units counts multiprocessors, compute units or cores.
+	Units int
+	// MaxThreads and MaxSharedBytes limit one block, and MaxParamBytes one kernel's
+	// arguments.
+	MaxThreads, MaxSharedBytes, MaxParamBytes int
+	// Driver and Compiler give names and versions.
+	Driver, Compiler string
+	// Host is the machine's name.
+	Host string
+}
 
-// Capability is a CUDA compute capability or an OpenCL version, as Major and Minor.
-// Its AtLeast method compares the two as a pair.
-type Capability = op.Capability
+// Capability is a CUDA compute capability or an OpenCL version.
+type Capability struct{ Major, Minor int }
+
+// AtLeast reports whether c is major.minor or later.
+func (c Capability) AtLeast(major, minor int) bool { return op.Capability(c).AtLeast(major, minor) }
 
 // Stats counts what a device has done since it was opened.
-//
-// Compiles counts compiler runs, and DiskHits those that the disk cache saved.
-// GraphBuilds counts graphs built for a stream, and NodePatches the launches in
-// them that were later given new arguments. Streams counts the open streams, the
-// default one included. BytesInUse is the memory of open buffers and of graphs'
-// temporaries.
-type Stats = op.Stats
+type Stats struct {
+	// Compiles counts compiler runs, and DiskHits those that the disk cache saved.
+	Compiles, DiskHits int64
+	// GraphBuilds counts graphs that were built for a stream, and NodePatches the
+	// launches in them that were later given new arguments.
+	GraphBuilds, NodePatches int64
+	// Streams counts the open streams, the default one included.
+	Streams int64
+	// BytesInUse is the memory of open buffers and of graphs' temporaries.
+	BytesInUse int64
+}
 
 // Open opens a device. spec is "cuda", "opencl" or "cpu", with an index if need be,
 // as in "cuda:1". The empty spec means $KERNFLOW_DEVICE, or else the first of a
@@ -47,21 +68,23 @@ func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	cfg := schedule.Config{Passes: op.AllPasses, Connect: func(spec string, cfg schedule.Config) (op.Executor, error) {
-		return device.Open(spec, device.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
-	}}
+	cfg := schedule.Config{Passes: op.AllPasses, Connect: openLocal}
 	for _, opt := range opts {
 		opt(&cfg)
 	}
 	x, err := cfg.Connect(spec, cfg)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	d, err := schedule.New(x)
 	if err != nil {
 		return nil, err
 	}
 	return &Device{lower.NewDispatcher(d, cfg)}, nil
+}
+
+func openLocal(spec string, cfg schedule.Config) (op.Executor, error) {
+	return device.Open(spec, device.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
 }
 
 // Backend is what one kind of device offers on this machine.
@@ -80,7 +103,7 @@ func Backends(ctx context.Context) ([]Backend, error) {
 	}
 	var all []Backend
 	for _, b := range device.Backends() {
-		all = append(all, Backend(b))
+		all = append(all, Backend{b.Name, *op.Twin[[]DeviceInfo](&b.Devices), b.Err})
 	}
 	return all, nil
 }
@@ -124,14 +147,14 @@ func (d *Device) Build(items ...Buildable) *Future {
 
 // Sync waits for all work submitted so far, on every stream, and returns the first
 // error that nobody has seen.
-func (d *Device) Sync(ctx context.Context) error { return d.dispatcher.Sync(ctx) }
+func (d *Device) Sync(ctx context.Context) error { return publicError(d.dispatcher.Sync(ctx)) }
 
 // Time runs ops once, apart from all other work, and returns how long they took by
 // the device's clock. It compiles them first, outside that time.
 func (d *Device) Time(ctx context.Context, ops ...Op) (time.Duration, error) {
 	all := Group("", ops...)
-	if err := d.dispatcher.Build(lower.Builds{Exprs: []*lower.Expr{all.expr()}}).Wait(ctx); err != nil {
-		return 0, err
+	if err := d.dispatcher.Build(lower.Builds{Exprs: exprsOf(all)}).Wait(ctx); err != nil {
+		return 0, publicError(err)
 	}
 	start, end := NewEvent("start"), NewEvent("end")
 	if err := d.Do(Record(start), Await(start), all, Record(end)).Wait(ctx); err != nil {
@@ -141,14 +164,14 @@ func (d *Device) Time(ctx context.Context, ops ...Op) (time.Duration, error) {
 }
 
 // Info describes the device.
-func (d *Device) Info() DeviceInfo { return d.dispatcher.Executor.Info() }
+func (d *Device) Info() DeviceInfo { return *op.Twin[DeviceInfo](new(d.dispatcher.Executor.Info())) }
 
 // Stats returns the device's counters.
-func (d *Device) Stats() Stats { return d.dispatcher.Stats() }
+func (d *Device) Stats() Stats { return Stats(d.dispatcher.Stats()) }
 
 // Close refuses new work, waits for the rest, frees all the device's memory, and
 // returns the first error that nobody has seen.
-func (d *Device) Close() error { return d.dispatcher.Close() }
+func (d *Device) Close() error { return publicError(d.dispatcher.Close()) }
 
 // Stream is a queue of work that can run beside the device's other streams. Order
 // between streams still follows from the data.

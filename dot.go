@@ -37,16 +37,17 @@ func WriteDOT(ctx context.Context, w io.Writer, opts DOTOptions, graphs ...*Grap
 	list := make([]*lower.Graph, len(graphs))
 	for i, g := range graphs {
 		if g == nil {
-			return &ArgumentError{Kernel: "WriteDOT", Param: fmt.Sprintf("graphs[%d]", i), Want: "a graph", Got: "nil"}
+			param := fmt.Sprintf("graphs[%d]", i)
+			return &ArgumentError{Kernel: "WriteDOT", Param: param, Want: "a graph", Got: "nil"}
 		}
 		list[i] = &g.graph
 	}
-	var device *lower.Dispatcher
+	var dispatcher *lower.Dispatcher
 	if opts.Device != nil {
-		device = opts.Device.dispatcher
+		dispatcher = opts.Device.dispatcher
 	}
-	return dot.Write(ctx, w, list, device, dot.Style{
+	return publicError(dot.Write(ctx, w, list, dispatcher, dot.Style{
 		HideData: opts.HideData, HideOrder: opts.HideOrder, HideDetails: opts.HideDetails,
 		LeftToRight: opts.LeftToRight, Dark: opts.Dark, Font: opts.Font, FontSize: opts.FontSize,
-	})
+	}))
 }

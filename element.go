@@ -41,7 +41,8 @@ func typeOf(t reflect.Type) (op.Type, error) {
 	class := op.Struct
 	switch kind := t.Kind(); {
 	case !plain(t) || t.Size() == 0 || t.Size() > math.MaxInt32:
-		return op.Uint8, fmt.Errorf("%w: a device cannot hold a %v: use a number, or an array or struct of numbers", ErrUnsupported, t)
+		const advice = "use a number, or an array or struct of numbers"
+		return op.Uint8, fmt.Errorf("%w: a device cannot hold a %v: %s", ErrUnsupported, t, advice)
 	case t == reflect.TypeFor[BFloat16]():
 		class = op.BFloat
 	case t == reflect.TypeFor[Float16]() || kind == reflect.Float32 || kind == reflect.Float64:
@@ -108,16 +109,20 @@ func sliceOf[T any](data []T) *lower.Slice {
 }
 
 // goMemory returns the memory of a Go slice or of what a pointer points to, or nil.
-// A slice of buffers, or a []any, is surely meant as its elements, so it gives nil too.
 func goMemory(x any) *lower.Slice {
 	switch v := reflect.ValueOf(x); {
-	case v.Kind() == reflect.Slice && v.Type() != reflect.TypeFor[[]any]() && !v.Type().Elem().Implements(reflect.TypeFor[argument]()):
+	case v.Kind() == reflect.Slice && !listsArguments(v.Type()):
 		return sliceAt(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		return sliceAt(v.UnsafePointer(), int(v.Type().Elem().Size()))
 	default:
 		return nil
 	}
+}
+
+// listsArguments reports whether a slice is surely meant as its elements, not as memory.
+func listsArguments(slice reflect.Type) bool {
+	return slice == reflect.TypeFor[[]any]() || slice.Elem().Implements(reflect.TypeFor[argument]())
 }
 
 // sliceAt relies on p having escaped to the heap, where Go never moves it.

@@ -41,11 +41,13 @@ func Elapsed(ctx context.Context, from, to *Event) (time.Duration, error) {
 			err = task.Wait(ctx)
 		}
 		if err != nil {
-			return 0, err
+			return 0, publicError(err)
 		}
 		var timed bool
-		if spans[i], timed = task.Span(); !timed {
-			return 0, fmt.Errorf("%w: event %q is recorded inside a loop or a branch, where it keeps no time", ErrUnsupported, e.event.Name)
+		spans[i], timed = task.Span()
+		if !timed {
+			return 0, fmt.Errorf("%w: event %q is recorded inside a loop or a branch, where it keeps no time",
+				ErrUnsupported, e.event.Name)
 		}
 	}
 	if from == to {

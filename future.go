@@ -13,7 +13,7 @@ type Future schedule.Task
 func (f *Future) task() *schedule.Task { return (*schedule.Task)(f) }
 
 // Wait waits for the work and returns its errors. ctx ends the wait, not the work.
-func (f *Future) Wait(ctx context.Context) error { return f.task().Wait(ctx) }
+func (f *Future) Wait(ctx context.Context) error { return publicError(f.task().Wait(ctx)) }
 
 // Done returns a channel that is closed when the work has ended.
 func (f *Future) Done() <-chan struct{} { return f.task().Done() }

@@ -10,8 +10,8 @@ import (
 // New values, addresses and sizes patch it; only a new shape rebuilds it, and the
 // last eight shapes are kept. Graphs nest.
 //
-// Steps that need the host cut a graph into pieces: [Host], [Upload], [Download],
-// events, [After] and copies between devices. The steps of one piece fail together.
+// Steps that need the host cut a graph into segments: [Host], [Upload], [Download],
+// events, [After] and copies between devices. The steps of one segment fail together.
 type Graph struct{ graph lower.Graph }
 
 // NewGraph returns the graph of ops. It belongs to no device.
@@ -52,7 +52,7 @@ func (g *Graph) Explain(ctx context.Context, d *Device) (*Plan, error) {
 	}
 	e, err := d.dispatcher.Explain(g.expr())
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	return newPlan(e), nil
 }
@@ -68,9 +68,9 @@ func (g *Graph) Verify(ctx context.Context, d *Device) error {
 	}
 	task, finding := d.dispatcher.Verify(g.expr())
 	if err := task.Wait(ctx); err != nil {
-		return err
+		return publicError(err)
 	}
-	return *finding
+	return publicError(*finding)
 }
 
 // Close frees what the devices keep for the graph, once its launches have ended.

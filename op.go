@@ -15,43 +15,42 @@ type exprOp lower.Expr
 
 func (o *exprOp) expr() *lower.Expr { return (*lower.Expr)(o) }
 
-func appendExprs(nodes []*lower.Expr, ops []Op) []*lower.Expr {
+func appendExprs(exprs []*lower.Expr, ops []Op) []*lower.Expr {
 	for _, o := range ops {
 		if o != nil {
-			nodes = append(nodes, o.expr())
+			exprs = append(exprs, o.expr())
 		}
 	}
-	return nodes
+	return exprs
 }
 
 func exprsOf(ops ...Op) []*lower.Expr { return appendExprs(make([]*lower.Expr, 0, len(ops)), ops) }
 
-func deviceOp(kind op.Kind, args ...any) Op {
-	n := lower.NewExpr(lower.DeviceOp, len(args))
-	n.Op.Kind = kind
-	return withArguments(n, args)
-}
-
-func transfer(kind lower.Kind, memory any, slice *lower.Slice) Op {
-	n := lower.NewExpr(kind, 2)
-	n.Operands[1] = slice
-	return withArguments(n, []any{memory})
+// builtIn returns an op that runs no kernel of the user's.
+func builtIn(kind lower.Kind, opKind op.Kind, args ...any) Op {
+	e := lower.NewExpr(kind, len(args))
+	e.Op.Kind = opKind
+	return withArguments(e, args)
 }
 
 // Upload copies src to dst, which has its length. It reads src at every launch, and
 // src belongs to it until the launch's future is done.
-func Upload[T any](dst Memory[T], src []T) Op { return transfer(lower.UploadOp, dst, sliceOf(src)) }
+func Upload[T any](dst Memory[T], src []T) Op {
+	return builtIn(lower.UploadOp, op.CopyOp, dst, sliceOf(src))
+}
 
 // Download copies src to dst, which has its length. It writes dst at every launch,
 // and dst belongs to it until the launch's future is done.
-func Download[T any](dst []T, src Memory[T]) Op { return transfer(lower.DownloadOp, src, sliceOf(dst)) }
+func Download[T any](dst []T, src Memory[T]) Op {
+	return builtIn(lower.DownloadOp, op.CopyOp, sliceOf(dst), src)
+}
 
 // Copy copies src to dst, which has its length. The two may overlap, and may be on
 // different devices or machines.
-func Copy[T any](dst, src Memory[T]) Op { return deviceOp(op.CopyOp, dst, src) }
+func Copy[T any](dst, src Memory[T]) Op { return builtIn(lower.DeviceOp, op.CopyOp, dst, src) }
 
 // Fill sets every element of dst to value.
-func Fill[T any](dst Memory[T], value T) Op { return deviceOp(op.FillOp, dst, value) }
+func Fill[T any](dst Memory[T], value T) Op { return builtIn(lower.DeviceOp, op.FillOp, dst, value) }
 
 func group(detail *lower.Detail, ops ...Op) Op {
 	detail.Body = exprsOf(ops...)
@@ -74,9 +73,9 @@ func Uses(o Op, uses ...any) Op {
 }
 
 func control(kind op.Kind, rounds int, body, otherwise []*lower.Expr, cond ...any) Op {
-	o := deviceOp(kind, cond...)
-	n := o.expr()
-	n.Op.Domain, n.Detail = op.Domain{Extent: op.Points, Size: D1(rounds).lower()}, &lower.Detail{Body: body, Else: otherwise}
+	o := builtIn(lower.DeviceOp, kind, cond...)
+	o.expr().Op.Domain = op.Domain{Extent: op.Points, Size: D1(rounds).lower()}
+	o.expr().Detail = &lower.Detail{Body: body, Else: otherwise}
 	return o
 }
 
@@ -116,7 +115,8 @@ func Dynamic(name string, fn func(*Scope) Op) Op {
 // whose memory it uses: with the context that it is given, that fails at once.
 func Host(name string, fn func(context.Context) error, uses ...any) Op {
 	list, scalars, err := usesOf(name, uses)
-	return reading(scalars, &exprOp{Kind: lower.HostOp, Err: err, Detail: &lower.Detail{Name: name, Host: fn, Uses: list}})
+	host := &exprOp{Kind: lower.HostOp, Err: err, Detail: &lower.Detail{Name: name, Host: fn, Uses: list}}
+	return reading(scalars, host)
 }
 
 // reading makes o count as a user of variables, and as new whenever one is set.

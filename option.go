@@ -20,28 +20,28 @@ func WithChecks() Option { return func(c *schedule.Config) { c.Checks = true } }
 
 // WithPasses limits the optimisations that the device applies to graphs, for
 // measuring them. None changes a result. The default is [AllPasses].
-func WithPasses(p Passes) Option { return func(c *schedule.Config) { c.Passes = p } }
+func WithPasses(p Passes) Option { return func(c *schedule.Config) { c.Passes = op.Passes(p) } }
 
 // Passes is a set of optimisations.
-type Passes = op.Passes
+type Passes uint8
 
 // The optimisations.
 const (
 	// PassFuse puts For steps, fills and copies of one size in one kernel.
-	PassFuse = op.PassFuse
+	PassFuse = Passes(op.PassFuse)
 	// PassFold moves one-element steps and the ends of reductions into a neighbour.
-	PassFold = op.PassFold
+	PassFold = Passes(op.PassFold)
 	// PassUnroll puts several rounds in the body of a loop.
-	PassUnroll = op.PassUnroll
+	PassUnroll = Passes(op.PassUnroll)
 	// PassLanes runs independent launches side by side.
-	PassLanes = op.PassLanes
+	PassLanes = Passes(op.PassLanes)
 	// PassEarly starts a kernel while its predecessor ends, on sm_90 and later.
-	PassEarly = op.PassEarly
+	PassEarly = Passes(op.PassEarly)
 	// PassScratch lets temporaries share memory, or stay in registers.
-	PassScratch = op.PassScratch
+	PassScratch = Passes(op.PassScratch)
 	// PassHoist patches in one place a variable that many kernels use.
-	PassHoist = op.PassHoist
+	PassHoist = Passes(op.PassHoist)
 
 	// AllPasses is all of them.
-	AllPasses = op.AllPasses
+	AllPasses = Passes(op.AllPasses)
 )

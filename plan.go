@@ -55,7 +55,10 @@ func newPlan(e *lower.Explanation) *Plan {
 		p.Launches = append(p.Launches, Launch(l))
 	}
 	for i, edge := range e.Edges {
-		p.Edges = append(p.Edges, Edge{edge.From, edge.To, edge.Reason, e.Memory[i], edge.Range.Off, edge.Range.Len, edge.Early})
+		p.Edges = append(p.Edges, Edge{
+			From: edge.From, To: edge.To, Reason: edge.Reason, Early: edge.Early,
+			Memory: e.Memory[i], Off: edge.Range.Off, Len: edge.Range.Len,
+		})
 	}
 	return p
 }

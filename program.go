@@ -9,14 +9,17 @@ import (
 )
 
 // Language is the language of a [Program].
-type Language = op.Language
+type Language uint8
 
 // The languages. No device runs HIP; it is only for [Compile].
 const (
-	CUDA   = op.CUDA
-	OpenCL = op.OpenCL
-	HIP    = op.HIP
+	CUDA   = Language(op.CUDA)
+	OpenCL = Language(op.OpenCL)
+	HIP    = Language(op.HIP)
 )
+
+// String returns the language's usual name.
+func (l Language) String() string { return op.Language(l).String() }
 
 // The limits of a [Program].
 const (
@@ -30,8 +33,8 @@ const (
 // Program is kernel source with its headers and settings. It is immutable and
 // belongs to no device.
 type Program struct {
-	// ir is never nil, and holds what is known even if err is set.
-	ir *op.Program
+	// program is never nil, and holds what is known even if err is set.
+	program *op.Program
 	// err is a bad setting or source. It is reported at first use.
 	err error
 }
@@ -41,14 +44,14 @@ type Program struct {
 // is reported when the program is first used, and by [Program.Err].
 func NewProgram(lang Language, source string, settings ...Setting) *Program {
 	checked, err := checkSettings(settings)
-	if err != nil {
-		return &Program{&op.Program{Language: lang}, err}
+	var p *op.Program
+	if err == nil {
+		p, err = toolchain.NewProgram(op.Language(lang), source, checked)
 	}
-	p, err := toolchain.NewProgram(lang, source, checked)
 	if err != nil {
-		return &Program{&op.Program{Language: lang}, err}
+		p = &op.Program{Language: op.Language(lang)}
 	}
-	return &Program{ir: p}
+	return &Program{p, err}
 }
 
 // LoadProgram reads a .cu, .cl or .hip file and all the files of fsys that it
@@ -58,13 +61,13 @@ func NewProgram(lang Language, source string, settings ...Setting) *Program {
 func LoadProgram(fsys fs.FS, path string, settings ...Setting) (*Program, error) {
 	checked, err := checkSettings(settings)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	p, err := toolchain.LoadProgram(fsys, path, checked)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
-	return &Program{ir: p}, nil
+	return &Program{program: p}, nil
 }
 
 // With returns a variant of p. The settings replace those of the same name, and
@@ -75,38 +78,39 @@ func (p *Program) With(settings ...Setting) *Program {
 	}
 	merged, err := checkSettings(settings)
 	if err == nil {
-		merged, err = toolchain.Override(p.ir.Settings, merged)
+		merged, err = toolchain.Override(p.program.Settings, merged)
 	}
 	return &Program{&op.Program{
-		Language: p.ir.Language, Name: p.ir.Name, Source: p.ir.Source, Headers: p.ir.Headers, Settings: merged,
+		Language: p.program.Language, Name: p.program.Name, Source: p.program.Source,
+		Headers: p.program.Headers, Settings: merged,
 	}, err}
 }
 
 // Err returns what is wrong with the program's settings or text, short of
 // compiling it.
-func (p *Program) Err() error { return p.err }
+func (p *Program) Err() error { return publicError(p.err) }
 
 // Language returns the language of the source.
-func (p *Program) Language() Language { return p.ir.Language }
+func (p *Program) Language() Language { return Language(p.program.Language) }
 
 // Name returns the path that the source was loaded from, or a name such as
 // "program.cu".
-func (p *Program) Name() string { return p.ir.Name }
+func (p *Program) Name() string { return p.program.Name }
 
 // Source returns the text of the main file.
-func (p *Program) Source() string { return p.ir.Source }
+func (p *Program) Source() string { return p.program.Source }
 
 // Files returns the text of the main file and of each header, by path.
 func (p *Program) Files() map[string]string {
-	files := map[string]string{p.ir.Name: p.ir.Source}
-	maps.Copy(files, p.ir.Headers)
+	files := map[string]string{p.program.Name: p.program.Source}
+	maps.Copy(files, p.program.Headers)
 	return files
 }
 
 // Settings returns the settings, without repeats and in canonical order.
 func (p *Program) Settings() Settings {
-	settings := make(Settings, len(p.ir.Settings))
-	for i, s := range p.ir.Settings {
+	settings := make(Settings, len(p.program.Settings))
+	for i, s := range p.program.Settings {
 		settings[i] = settingOf(s)
 	}
 	return settings
@@ -114,4 +118,4 @@ func (p *Program) Settings() Settings {
 
 // Hash returns a SHA-256 of the language, files and settings. It is the same on
 // every machine.
-func (p *Program) Hash() [32]byte { return p.ir.Key() }
+func (p *Program) Hash() [32]byte { return p.program.Key() }

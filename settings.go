@@ -8,15 +8,15 @@ import (
 )
 
 // SettingKind says which function made a [Setting].
-type SettingKind = op.SettingKind
+type SettingKind uint8
 
 // The kinds of Setting.
 const (
-	DefineSetting  = op.DefineSetting
-	FlagSetting    = op.FlagSetting
-	PreludeSetting = op.PreludeSetting
-	DebugSetting   = op.DebugSetting
-	NoCacheSetting = op.NoCacheSetting
+	DefineSetting  = SettingKind(op.DefineSetting)
+	FlagSetting    = SettingKind(op.FlagSetting)
+	PreludeSetting = SettingKind(op.PreludeSetting)
+	DebugSetting   = SettingKind(op.DebugSetting)
+	NoCacheSetting = SettingKind(op.NoCacheSetting)
 )
 
 // Setting is one build setting of a [Program] or a For kernel. A bad one is
@@ -114,9 +114,9 @@ func checkSettings(settings []Setting) ([]op.Setting, error) {
 }
 
 func (s Setting) lower() op.Setting {
-	return op.Setting{Kind: s.Kind, Name: s.Name, Value: s.Value, Bare: s.Bare}
+	return op.Setting{Kind: op.SettingKind(s.Kind), Name: s.Name, Value: s.Value, Bare: s.Bare}
 }
 
 func settingOf(s op.Setting) Setting {
-	return Setting{Kind: s.Kind, Name: s.Name, Value: s.Value, Bare: s.Bare}
+	return Setting{Kind: SettingKind(s.Kind), Name: s.Name, Value: s.Value, Bare: s.Bare}
 }

@@ -35,6 +35,11 @@ type traceEvent struct {
 	Args     map[string]string `json:"args,omitempty"`
 }
 
+// naming returns the event that names the process or a thread.
+func naming(kind string, thread int, name string) traceEvent {
+	return traceEvent{Name: kind, Phase: "M", Process: 1, Thread: thread, Args: map[string]string{"name": name}}
+}
+
 // Stop waits for the work submitted so far, and writes the trace as JSON that
 // Perfetto opens. If the trace was too long, it writes the start and says so.
 func (t *Trace) Stop(ctx context.Context, w io.Writer) error {
@@ -44,7 +49,7 @@ func (t *Trace) Stop(ctx context.Context, w io.Writer) error {
 	}
 	spans = slices.Clone(spans)
 	slices.SortStableFunc(spans, func(a, b schedule.TraceSpan) int { return a.Start.Compare(b.Start) })
-	events := []traceEvent{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]string{"name": t.device}}}
+	events := []traceEvent{naming("process_name", 0, t.device)}
 	// Spans on one track must not overlap, so steps on the host may need several.
 	type track struct {
 		name string
@@ -56,10 +61,12 @@ func (t *Trace) Stop(ctx context.Context, w io.Writer) error {
 		if !s.Host {
 			name = fmt.Sprintf("stream %d", s.Stream)
 		}
-		i := slices.IndexFunc(tracks, func(t track) bool { return t.name == name && (!s.Host || !t.end.After(s.Start)) })
+		fits := func(t track) bool { return t.name == name && (!s.Host || !t.end.After(s.Start)) }
+		i := slices.IndexFunc(tracks, fits)
 		if i < 0 {
-			i, tracks = len(tracks), append(tracks, track{name: name})
-			events = append(events, traceEvent{Name: "thread_name", Phase: "M", Process: 1, Thread: i + 1, Args: map[string]string{"name": name}})
+			i = len(tracks)
+			tracks = append(tracks, track{name: name})
+			events = append(events, naming("thread_name", i+1, name))
 		}
 		tracks[i].end = s.End
 		events = append(events, traceEvent{

@@ -99,7 +99,7 @@ func Devices(ctx context.Context, url string, opts ...Option) ([]kf.DeviceInfo, 
 		list, err = front.Devices(ctx, &wire.DevicesRequest{Protocol: wire.Protocol})
 		return err
 	})
-	return list.IR(), err
+	return *op.Twin[[]kf.DeviceInfo](new(list.IR())), err
 }
 
 // call connects to the server for fn, and tells it the IP address that answered:

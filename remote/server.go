@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote/internal/transport"
 	"github.com/kernflow/kernflow/remote/internal/wire"
@@ -134,7 +135,7 @@ func (s *Server) Devices(ctx context.Context) ([]kf.DeviceInfo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: listing the server's devices: %w", err)
 	}
-	return list.IR(), nil
+	return *op.Twin[[]kf.DeviceInfo](new(list.IR())), nil
 }
 
 func (s *Server) listDevices(ctx context.Context) (*wire.DeviceList, error) {

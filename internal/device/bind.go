@@ -15,11 +15,11 @@ import (
 
 // A binder turns the nodes of a plan into launches, for one set of values.
 type binder struct {
-	x        *Executor
-	r        *runnable
-	kernels  []*kernel
-	bindings *op.Slots
-	scratch  driver.Pointer
+	x       *Executor
+	plan    *executable
+	kernels []*kernel
+	slots   *op.Slots
+	scratch driver.Pointer
 }
 
 // errDoesNotFit stands for the *op.ArgumentError that a full check would give.
@@ -27,7 +27,9 @@ var errDoesNotFit = errors.New("kernflow: a number does not fit its parameter")
 
 func (b *binder) pointer(v *op.Value) (driver.Pointer, error) {
 	if v.Buffer.IsTemp() {
-		return driver.Pointer{Base: b.scratch.Base, Off: b.scratch.Off + b.r.Scratch[v.Buffer-op.TempBuffer(0)]}, nil
+		p := b.scratch
+		p.Off += b.plan.Scratch[v.Buffer-op.TempBuffer(0)]
+		return p, nil
 	}
 	return b.x.memory.pointer(v.Range)
 }
@@ -45,7 +47,7 @@ func (b *binder) launch(n *plan.Node, l *driver.Launch) error {
 	if n.Kind == plan.GeneratedNode {
 		blocks, threads := b.grid(n.ID)
 		l.Blocks, l.Threads, l.SharedBytes = [3]uint32{blocks, 1, 1}, [3]uint32{threads, 1, 1}, 0
-	} else if err := b.geometry(n.Op, k, l); err != nil {
+	} else if err := b.setGeometry(n.Op, k, l); err != nil {
 		return err
 	}
 	for i := range n.Args {
@@ -62,14 +64,15 @@ func (b *binder) arg(n *plan.Node, a *plan.Arg, l *driver.Launch, dst []byte) er
 	var bits uint64
 	switch a.Kind {
 	case plan.AddressArg:
-		v := b.bindings.Value(a.Value)
+		v := b.slots.Value(a.Value)
 		p, err := b.pointer(v)
 		if err != nil {
 			return err
 		}
-		bits, l.Memory = uint64(address(p)), append(l.Memory, driver.Memory{Pointer: p, Len: v.Len, Written: a.Written})
+		bits = uint64(address(p))
+		l.Memory = append(l.Memory, driver.Memory{Pointer: p, Len: v.Len, Written: a.Written})
 	case plan.ValueArg:
-		switch v := b.bindings.Value(a.Value); v.Kind {
+		switch v := b.slots.Value(a.Value); v.Kind {
 		case op.StructValue:
 			copy(dst, v.Data)
 			return nil
@@ -82,11 +85,11 @@ func (b *binder) arg(n *plan.Node, a *plan.Arg, l *driver.Launch, dst []byte) er
 			}
 		}
 	case plan.LengthArg:
-		bits = uint64(b.bindings.Value(a.Value).Count())
+		bits = uint64(b.slots.Value(a.Value).Count())
 	case plan.CountArg:
-		bits = uint64(n.Op.Points(b.bindings).Count())
+		bits = uint64(n.Op.Points(b.slots).Count())
 	case plan.AxisArg:
-		bits = uint64(uint32(axes(n.Op.Points(b.bindings))[a.Index]))
+		bits = uint64(uint32(axes(n.Op.Points(b.slots))[a.Index]))
 	case plan.BlocksArg:
 		blocks, _ := b.grid(a.Index)
 		bits = uint64(blocks)
@@ -99,19 +102,21 @@ func axes(d op.Dim) [3]int64 { return [3]int64{d.X, d.Y, d.Z} }
 
 func (b *binder) grid(id int) (blocks, threads uint32) {
 	var n int64
-	if o := b.r.nodes[id].Op; o != nil {
-		n = o.Points(b.bindings).Count()
+	if o := b.plan.nodes[id].Op; o != nil {
+		n = o.Points(b.slots).Count()
 	}
 	return b.kernels[id].geometry.Grid(n)
 }
 
-// geometry gives a user's kernel its grid, and checks that against the device.
-func (b *binder) geometry(o *op.Op, k *kernel, l *driver.Launch) error {
-	shape := b.bindings.Domain(&o.Domain)
-	blocks, threads, limit := shape.Size, shape.Threads, int64(k.function.MaxThreads())
-	if shape.Extent == op.Points {
-		threads = chooseBlock(shape.Size, limit)
-		blocks = op.Dim{X: ceilDiv(blocks.X, threads.X), Y: ceilDiv(blocks.Y, threads.Y), Z: ceilDiv(blocks.Z, threads.Z)}
+// setGeometry gives a user's kernel its grid, and checks that against the device.
+func (b *binder) setGeometry(o *op.Op, k *kernel, l *driver.Launch) error {
+	domain := b.slots.Domain(&o.Domain)
+	blocks, threads, limit := domain.Size, domain.Threads, int64(k.function.MaxThreads())
+	if domain.Extent == op.Points {
+		threads = chooseBlock(domain.Size, limit)
+		blocks.X = ceilDiv(blocks.X, threads.X)
+		blocks.Y = ceilDiv(blocks.Y, threads.Y)
+		blocks.Z = ceilDiv(blocks.Z, threads.Z)
 	}
 	fail := func(want string, got int64) error {
 		return &op.ArgumentError{Kernel: o.Kernel.Name, Want: want, Got: fmt.Sprint(got)}
@@ -120,13 +125,14 @@ func (b *binder) geometry(o *op.Op, k *kernel, l *driver.Launch) error {
 	if b.x.traits.Language == op.CUDA {
 		maxOuter = math.MaxUint16
 	}
-	switch shared := shape.SharedBytes + int64(k.Signature.SharedBytes); {
+	shared := domain.SharedBytes + int64(k.Signature.SharedBytes)
+	switch {
 	case blocks.Count() == 0 || threads.Count() == 0:
 		l.Blocks, l.Threads, l.SharedBytes = [3]uint32{}, [3]uint32{1, 1, 1}, 0
 		return nil
 	case threads.Count() > limit:
 		return fail(fmt.Sprintf("at most %d threads in a block", limit), threads.Count())
-	case shape.SharedBytes > int64(b.x.info.MaxSharedBytes) || shared > int64(b.x.info.MaxSharedBytes):
+	case max(domain.SharedBytes, shared) > int64(b.x.info.MaxSharedBytes):
 		return fail(fmt.Sprintf("at most %d bytes of shared memory", b.x.info.MaxSharedBytes), shared)
 	case blocks.X > math.MaxInt32:
 		return fail(fmt.Sprintf("at most %d blocks along x", math.MaxInt32), blocks.X)
@@ -135,7 +141,7 @@ func (b *binder) geometry(o *op.Op, k *kernel, l *driver.Launch) error {
 	}
 	l.Blocks = [3]uint32{uint32(blocks.X), uint32(blocks.Y), uint32(blocks.Z)}
 	l.Threads = [3]uint32{uint32(threads.X), uint32(threads.Y), uint32(threads.Z)}
-	l.SharedBytes = uint32(shape.SharedBytes)
+	l.SharedBytes = uint32(domain.SharedBytes)
 	return nil
 }
 
@@ -162,7 +168,7 @@ func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 func (b *binder) pointers(n *plan.Node) ([]uintptr, error) {
 	pointers := make([]uintptr, len(n.Args))
 	for i, a := range n.Args {
-		p, err := b.pointer(b.bindings.Value(a.Value))
+		p, err := b.pointer(b.slots.Value(a.Value))
 		if err != nil {
 			return nil, err
 		}

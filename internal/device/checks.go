@@ -17,8 +17,8 @@ type watch struct {
 	op.Range
 	at     driver.Pointer
 	before []byte
-	// fault says what a change means.
-	fault string
+	// meaning says what the kernel did, if the bytes change.
+	meaning string
 }
 
 // runChecked runs w alone on the device. It reports, and undoes, a kernel's writes
@@ -29,7 +29,7 @@ func (q *queue) runChecked(w *op.Work) error {
 	var watches []watch
 	if w.Op != nil && (w.Op.Kind == op.ForOp || w.Op.Kind == op.LaunchOp) {
 		var err error
-		if watches, err = q.x.watch(w.Op, w.Prepared.(*runnable).signature); err != nil {
+		if watches, err = q.x.watch(w.Op, w.Prepared.(*executable).signature); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func (q *queue) runChecked(w *op.Work) error {
 			return err
 		}
 		if !bytes.Equal(after, watch.before) && fault == nil {
-			fault = fmt.Errorf("kernflow: %s %s", w.Op.Name(), watch.fault)
+			fault = fmt.Errorf("kernflow: %s %s", w.Op.Name(), watch.meaning)
 		}
 		if fault != nil {
 			if err := q.x.device.Write(watch.at, watch.before); err != nil {
@@ -79,10 +79,10 @@ func (x *Executor) watch(o *op.Op, sig *op.Signature) ([]watch, error) {
 		if err != nil {
 			return nil, err
 		}
-		add := func(off, length int64, fault string) {
+		add := func(off, length int64, meaning string) {
 			watches = append(watches, watch{
 				Range: op.Range{Buffer: v.Buffer, Off: v.Off + off, Len: length},
-				at:    driver.Pointer{Base: at.Base, Off: at.Off + off}, fault: fault + " parameter " + p.Label(i),
+				at:    driver.Pointer{Base: at.Base, Off: at.Off + off}, meaning: meaning + " parameter " + p.Label(i),
 			})
 		}
 		if o.ArgAccess(i, sig) == op.Read {
@@ -115,24 +115,21 @@ func without(watches []watch, r op.Range) (rest []watch) {
 			rest = append(rest, w)
 			continue
 		}
-		low, high, skip := w, w, min(r.End(), w.End())-w.Off
+		low, high := w, w
+		skip := min(r.End(), w.End()) - w.Off
 		low.Len = max(r.Off-w.Off, 0)
-		high.Off, high.at.Off, high.Len = w.Off+skip, w.at.Off+skip, w.Len-skip
+		high.Off += skip
+		high.at.Off += skip
+		high.Len -= skip
 		rest = append(rest, low, high)
 	}
 	return rest
 }
 
-func (m *memory) guarded(id op.BufferID) bool {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.buffers[id].block > 0
-}
-
 // checkBounds runs a For kernel that has bounds checks, and reads its report.
 func (q *queue) checkBounds(w *op.Work, b *binder) error {
 	o := w.Op
-	at, err := b.pointer(b.r.Report)
+	at, err := b.pointer(b.plan.Report)
 	if err != nil {
 		return err
 	}
@@ -144,11 +141,12 @@ func (q *queue) checkBounds(w *op.Work, b *binder) error {
 		return err
 	}
 	word := func(i int) int64 { return int64(binary.LittleEndian.Uint64(report[8*i:])) }
-	if word(0) == 0 {
+	failed, param, index, length := word(0), word(1), word(2), word(3)
+	if failed == 0 {
 		return nil
 	}
-	if uint64(word(1)) >= uint64(len(o.For.Params)) {
+	if uint64(param) >= uint64(len(o.For.Params)) {
 		return fmt.Errorf("kernflow: %s wrote outside its memory", o.Name())
 	}
-	return &op.BoundsError{Kernel: o.For.Name, Param: o.For.Params[word(1)].Name, Index: word(2), Len: word(3)}
+	return &op.BoundsError{Kernel: o.For.Name, Param: o.For.Params[param].Name, Index: index, Len: length}
 }

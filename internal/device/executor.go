@@ -7,9 +7,7 @@ import (
 	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/compiler/codegen"
 	"github.com/kernflow/kernflow/internal/op"
-	"github.com/kernflow/kernflow/internal/plan"
 	"github.com/kernflow/kernflow/internal/toolchain"
-	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
 // Executor runs work on one device of this process.
@@ -18,17 +16,17 @@ type Executor struct {
 	info   op.DeviceInfo
 	traits driver.Traits
 	target codegen.Target
-	memory memory
-	code   code
+	memory *memory
+	loader *loader
 
 	// templates holds the plans of single ops.
-	templates memo[*runnable]
+	templates *memo[*executable]
 
 	graphsMu sync.Mutex
 	graphs   map[*op.Graph]*graph
 
 	// checks is nil unless Config.Checks is set. It is held while anything touches
-	// the device's memory, so that a change can be laid at one kernel's door.
+	// the device's memory, so that a change can be traced to one kernel.
 	checks *sync.Mutex
 
 	graphBuilds, nodePatches, scratchBytes atomic.Int64
@@ -38,19 +36,20 @@ var _ op.Executor = (*Executor)(nil)
 
 // New opens a device of a back end.
 func New(b driver.Backend, index int, cfg Config) (*Executor, error) {
-	x := &Executor{graphs: map[*op.Graph]*graph{}}
+	x := &Executor{graphs: map[*op.Graph]*graph{}, templates: newMemo[*executable]()}
 	device, err := b.Open(index, func(p *op.Program, load func(*toolchain.Binary) error) error {
-		return x.code.buildForDriver(p, load)
+		return x.loader.buildForDriver(p, load)
 	})
 	if err != nil {
 		return nil, err
 	}
 	x.device, x.info, x.traits = device, device.Info(), device.Traits()
-	x.target = codegen.Target{Language: x.traits.Language, GPU: x.info.GPU, MaxThreads: x.info.MaxThreads, Early: x.traits.Early}
-	x.memory.init(device, cfg)
+	x.target = codegen.Target{
+		Language: x.traits.Language, GPU: x.info.GPU, MaxThreads: x.info.MaxThreads, Early: x.traits.Early,
+	}
+	x.memory = newMemory(device, cfg)
 	x.info.Memory = min(x.info.Memory, x.memory.limit)
-	x.code.shared = cfg.Shared
-	x.code.init(device, x.target, &x.memory, cache.Open(cfg.CacheDir))
+	x.loader = newLoader(device, x.target, x.memory, cfg)
 	if cfg.Checks {
 		x.checks = new(sync.Mutex)
 	}
@@ -62,8 +61,9 @@ func (x *Executor) Info() op.DeviceInfo { return x.info }
 
 // Stats implements op.Executor.
 func (x *Executor) Stats() op.Stats {
-	s := op.Stats{GraphBuilds: x.graphBuilds.Load(), NodePatches: x.nodePatches.Load(), BytesInUse: x.scratchBytes.Load()}
-	s.Compiles, s.DiskHits = x.code.counts()
+	s := op.Stats{GraphBuilds: x.graphBuilds.Load(), NodePatches: x.nodePatches.Load()}
+	s.BytesInUse = x.scratchBytes.Load()
+	s.Compiles, s.DiskHits = x.loader.counts()
 	return s
 }
 
@@ -124,7 +124,7 @@ func (x *Executor) bulk(r op.Range, move func(driver.Pointer) error) error {
 
 // Load implements op.Executor.
 func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
-	loaded, err := x.code.compiled(k, true)
+	loaded, err := x.loader.programKernel(k, true)
 	if err != nil {
 		return nil, err
 	}
@@ -132,41 +132,40 @@ func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
 }
 
 // Build implements op.Executor.
-func (x *Executor) Build(p *op.Program) ([]op.Global, error) { return x.code.globals(p) }
+func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
+	m, err := x.loader.program(p)
+	if err != nil {
+		return nil, err
+	}
+	return m.globals, nil
+}
 
 // Prepare implements op.Executor.
 func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
 	w.Blocks = x.traits.Blocking || x.checks != nil
-	var r *runnable
+	var e *executable
 	var err error
 	switch {
 	case w.Graph != nil:
-		r, err = x.prepareGraph(w, wait)
+		e, err = x.prepareGraph(w, wait)
 	case w.Op != nil && needsKernel(w.Op):
-		r, err = x.prepareOp(w.Op, wait)
+		e, err = x.prepareOp(w.Op, wait)
 	case w.Op != nil:
 		return true, x.check(w.Op, nil, nil)
 	default:
 		w.Blocks = w.Blocks || w.Transfer != nil && w.Transfer.Download
 		return true, nil
 	}
-	if r == nil {
+	if e == nil || err != nil {
 		return false, err
 	}
-	w.Prepared = r
+	w.Prepared = e
 	return true, nil
-}
-
-func (x *Executor) options(passes op.Passes, compiled map[*op.Kernel]*kernel) plan.Options {
-	return plan.Options{
-		Passes: passes, Target: x.target, MaxParamBytes: x.info.MaxParamBytes, Conditionals: x.traits.Conditionals,
-		Compiled: func(k *op.Kernel) *plan.Compiled { return &compiled[k].Compiled },
-	}
 }
 
 // Close implements op.Executor.
 func (x *Executor) Close() error {
-	x.code.close()
+	x.loader.close()
 	x.memory.close()
 	return x.device.Close()
 }

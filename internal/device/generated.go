@@ -13,50 +13,53 @@ import (
 
 // A run of the compiler has a large fixed cost, and runs side by side slow each
 // other. So kernels compile together, and are shared out among the cores only when
-// their total cost is above oneBatchCost.
+// their total cost is above soloCost.
 const (
-	costPerKernel              = 8
-	oneBatchCost               = 128
-	minBatchCost, maxBatchCost = 48, 400
+	costPerKernel                          = 8
+	soloCost                               = 128
+	minCompilationCost, maxCompilationCost = 48, 400
 )
 
-// A request is a generated kernel that its requester has to compile.
-type request struct {
+// A pendingKernel is a generated kernel whose entry the caller has claimed, and must complete.
+type pendingKernel struct {
 	source *codegen.Kernel
 	entry  *entry[*kernel]
 }
 
-type batch struct {
-	requests []request
-	family   *op.ForKernel
-	cost     int
+// A compilation is the kernels of one run of the compiler. family has their settings.
+type compilation struct {
+	kernels []pendingKernel
+	family  *op.ForKernel
+	cost    int
 }
 
-// generated returns the loaded form of each kernel. Without wait it returns nil
+// generatedKernels returns the loaded form of each kernel. Without wait it returns nil
 // rather than compile.
-func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error) {
+func (l *loader) generatedKernels(sources []*codegen.Kernel, wait bool) ([]*kernel, error) {
 	kernels := make([]*kernel, len(sources))
-	entries := make([]*entry[*kernel], len(sources))
-	var own []*batch
 	var key []byte
-	for i, source := range sources {
-		key = source.AppendKey(key[:0])
-		if !wait {
-			var err error
-			if kernels[i], err = c.kernels.peek(key); kernels[i] == nil {
+	if !wait {
+		for i, source := range sources {
+			key = source.AppendKey(key[:0])
+			k, err := l.kernels.peek(key)
+			if k == nil {
 				return nil, err
 			}
-			continue
+			kernels[i] = k
 		}
-		var mine bool
-		if entries[i], mine = c.kernels.claim(key); mine {
-			own = append(own, single(request{source, entries[i]}))
-		}
-	}
-	if !wait {
 		return kernels, nil
 	}
-	c.compileAll(gather(own))
+	var entries []*entry[*kernel]
+	var own []*compilation
+	for _, source := range sources {
+		key = source.AppendKey(key[:0])
+		e, mine := l.kernels.claim(key)
+		entries = append(entries, e)
+		if mine {
+			own = append(own, single(pendingKernel{source, e}))
+		}
+	}
+	l.compileAll(gather(own))
 	for i, e := range entries {
 		var err error
 		if kernels[i], err = e.wait(); err != nil {
@@ -66,79 +69,80 @@ func (c *code) generated(sources []*codegen.Kernel, wait bool) ([]*kernel, error
 	return kernels, nil
 }
 
-func single(r request) *batch {
-	b := &batch{requests: []request{r}, cost: costPerKernel, family: codegen.Copy(op.Uint8)}
-	for _, s := range r.source.Steps {
+func single(p pendingKernel) *compilation {
+	c := &compilation{kernels: []pendingKernel{p}, cost: costPerKernel, family: codegen.Copy(op.Uint8)}
+	for _, s := range p.source.Steps {
 		if s.For != nil {
-			b.add(s.For, s.For.Cost)
+			c.add(s.For, s.For.Cost)
 		}
 	}
-	return b
+	return c
 }
 
-// gather joins batches that can share a run of the compiler.
-func gather(singles []*batch) (batches []*batch) {
+// gather joins compilations that can share a run of the compiler.
+func gather(singles []*compilation) (compilations []*compilation) {
 	limit := 0
-	for _, b := range singles {
-		limit += b.cost
+	for _, c := range singles {
+		limit += c.cost
 	}
-	if limit > oneBatchCost {
-		limit = min(max(limit/max(runtime.GOMAXPROCS(0)/2, 1), minBatchCost), maxBatchCost)
+	if limit > soloCost {
+		limit = min(max(limit/max(runtime.GOMAXPROCS(0)/2, 1), minCompilationCost), maxCompilationCost)
 	}
 	for _, own := range singles {
-		i := slices.IndexFunc(batches, func(b *batch) bool {
-			return b.cost+own.cost <= limit && plan.Compatible(b.family, own.family)
+		i := slices.IndexFunc(compilations, func(c *compilation) bool {
+			return c.cost+own.cost <= limit && plan.Compatible(c.family, own.family)
 		})
 		if i < 0 {
-			batches = append(batches, own)
+			compilations = append(compilations, own)
 			continue
 		}
-		batches[i].add(own.family, own.cost)
-		batches[i].requests = append(batches[i].requests, own.requests...)
+		compilations[i].add(own.family, own.cost)
+		compilations[i].kernels = append(compilations[i].kernels, own.kernels...)
 	}
-	return batches
+	return compilations
 }
 
-func (b *batch) add(k *op.ForKernel, cost int) {
-	if b.cost += cost; b.family.Family == (op.Key{}) {
-		b.family = k
+func (c *compilation) add(k *op.ForKernel, cost int) {
+	c.cost += cost
+	if c.family.Family == (op.Key{}) {
+		c.family = k
 	}
 }
 
-func (c *code) compileAll(batches []*batch) {
+func (l *loader) compileAll(compilations []*compilation) {
 	var wg sync.WaitGroup
-	for i, b := range batches {
-		if i == len(batches)-1 {
-			c.compile(b.requests)
+	for i, c := range compilations {
+		if i == len(compilations)-1 {
+			l.compile(c.kernels)
 		} else {
-			wg.Go(func() { c.compile(b.requests) })
+			wg.Go(func() { l.compile(c.kernels) })
 		}
 	}
 	wg.Wait()
 }
 
-func (c *code) compile(requests []request) {
-	sources := make([]*codegen.Kernel, len(requests))
-	for i, r := range requests {
-		sources[i] = r.source
+func (l *loader) compile(pending []pendingKernel) {
+	sources := make([]*codegen.Kernel, len(pending))
+	for i, p := range pending {
+		sources[i] = p.source
 	}
-	program, signatures := c.target.Program(sources)
-	m, err := c.load(program)
-	if _, bad := errors.AsType[*op.CompileError](err); bad && len(requests) > 1 {
+	program, signatures := l.target.Program(sources)
+	m, err := l.load(program)
+	if _, bad := errors.AsType[*op.CompileError](err); bad && len(pending) > 1 {
 		// Others may be waiting for the good ones.
-		half := len(requests) / 2
-		c.compileAll([]*batch{{requests: requests[:half]}, {requests: requests[half:]}})
+		half := len(pending) / 2
+		l.compileAll([]*compilation{{kernels: pending[:half]}, {kernels: pending[half:]}})
 		return
 	}
-	for i, r := range requests {
+	for i, p := range pending {
 		if err != nil {
-			c.kernels.complete(r.entry, nil, codegen.ExplainError(err))
+			l.kernels.complete(p.entry, nil, codegen.ExplainError(err))
 			continue
 		}
-		k, err := c.kernel(m, &signatures[i])
+		k, err := l.kernel(m, &signatures[i])
 		if err == nil {
-			k.geometry = c.target.Geometry(r.source)
+			k.geometry = l.target.Geometry(p.source)
 		}
-		c.kernels.complete(r.entry, k, err)
+		l.kernels.complete(p.entry, k, err)
 	}
 }

@@ -5,40 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/plan"
+	"github.com/kernflow/kernflow/internal/recent"
 )
 
-const (
-	// A graph keeps this many plans, and on each queue this many instances.
-	maxRecent = 8
-	// Building or replaying more nodes than this is too slow for the caller of Do.
-	maxInlineNodes = 256
-)
+// Building or replaying more nodes than this is too slow for the caller of Do.
+const maxInlineNodes = 256
 
 // A graph is what the executor keeps for an op.Graph.
 type graph struct {
 	*op.Graph
+	// template marks the graph of a single op.
+	template bool
 
-	// planning guards the fields up to mu.
+	// planning guards the fields up to mu. kernels holds those of users' programs.
 	planning sync.Mutex
-	compiled map[*op.Kernel]*kernel
+	kernels  map[*op.Kernel]*kernel
 	keys     plan.Keys
-	// plans has the one used last first. It was used with the bindings latest.
-	plans         []keyedPlan
+	plans    recent.List[keyedPlan]
+	// first and latest are the values of the first launch and of the latest.
 	first, latest *op.Slots
 
-	mu sync.Mutex
-	// instances has, for each queue, the one used last first.
-	instances map[*queue][]*instance
+	mu        sync.Mutex
+	instances map[*queue]recent.List[*instance]
 }
 
 type keyedPlan struct {
 	key string
-	*runnable
+	*executable
 }
 
 func (x *Executor) graph(source *op.Graph) *graph {
@@ -46,7 +43,7 @@ func (x *Executor) graph(source *op.Graph) *graph {
 	defer x.graphsMu.Unlock()
 	g := x.graphs[source]
 	if g == nil {
-		g = &graph{Graph: source, instances: map[*queue][]*instance{}}
+		g = &graph{Graph: source, instances: map[*queue]recent.List[*instance]{}}
 		x.graphs[source] = g
 	}
 	return g
@@ -77,130 +74,134 @@ func (g *graph) release(on func(*queue) bool) {
 }
 
 // Explain implements op.Executor.
-func (x *Executor) Explain(source *op.Graph, b *op.Slots) (*op.Explanation, error) {
+func (x *Executor) Explain(source *op.Graph, slots *op.Slots) (*op.Explanation, error) {
 	g := x.graph(source)
 	g.planning.Lock()
 	defer g.planning.Unlock()
 	if _, err := x.findKernels(g, true); err != nil {
 		return nil, err
 	}
+	if err := x.checkGraph(g, slots); err != nil {
+		return nil, err
+	}
 	// A plan that was made for other buffers would name those.
-	r, err := x.plan(g, b)
-	if err != nil {
-		return nil, err
-	}
-	return r.Explain(), nil
+	return x.plan(g, slots).Explain(), nil
 }
 
-func (x *Executor) prepareGraph(w *op.Work, wait bool) (*runnable, error) {
-	r, err := x.planFor(x.graph(w.Graph), w.Slots, wait)
-	if r == nil {
+// prepareGraph returns the plan for w. Without wait it returns nil rather than compile.
+func (x *Executor) prepareGraph(w *op.Work, wait bool) (*executable, error) {
+	e, err := x.planFor(x.graph(w.Graph), w.Slots, wait)
+	if e == nil {
 		return nil, err
 	}
-	if ok, err := x.load(r, wait); !ok {
+	if ok, err := x.load(e, wait); !ok {
 		return nil, err
 	}
-	steered := r.loops && (!x.traits.Conditionals || w.Timing == op.TimeSteps)
-	w.Blocks = w.Blocks || steered || r.Count > maxInlineNodes && r.launches.Load() < 2
-	return r, nil
+	steered := e.hasLoops && (!x.traits.Conditionals || w.Timing == op.TimeSteps)
+	slowToBuild := e.Count > maxInlineNodes && e.launches.Load() < 2
+	w.Blocks = w.Blocks || steered || slowToBuild
+	return e, nil
 }
 
-// planFor returns a recent plan that holds for b, or else a new one.
-func (x *Executor) planFor(g *graph, b *op.Slots, wait bool) (*runnable, error) {
+// planFor returns a recent plan that holds for these values, or else a new one.
+func (x *Executor) planFor(g *graph, slots *op.Slots, wait bool) (*executable, error) {
 	g.planning.Lock()
 	defer g.planning.Unlock()
-	if len(g.plans) > 0 && plan.SameButScalars(g.latest, b) {
-		g.latest = b
-		return g.plans[0].runnable, nil
+	if len(g.plans) > 0 && plan.SameButScalars(g.latest, slots) {
+		g.latest = slots
+		return g.plans[0].executable, nil
 	}
 	if ok, err := x.findKernels(g, wait); !ok {
 		return nil, err
 	}
-	key := g.keys.Key(b)
-	i := slices.IndexFunc(g.plans, func(p keyedPlan) bool { return p.key == key })
-	if i < 0 {
-		r, err := x.plan(g, b)
-		if err != nil {
+	if len(g.plans) == 0 {
+		g.keys = plan.NewKeys(g.Ops, g.compiled)
+	}
+	key := g.keys.Key(slots)
+	p, found := g.plans.Find(func(p keyedPlan) bool { return p.key == key })
+	if !found {
+		if err := x.checkGraph(g, slots); err != nil {
 			return nil, err
 		}
+		p = keyedPlan{key, x.plan(g, slots)}
 		if len(g.plans) == 0 {
-			g.first = b
+			g.first = slots
 		}
-		g.plans = append(g.plans[:min(len(g.plans), maxRecent-1)], keyedPlan{key, r})
-		i = len(g.plans) - 1
+		g.plans.Add(p)
 	}
-	moveToFront(g.plans, i)
-	g.latest = b
-	return g.plans[0].runnable, nil
+	g.latest = slots
+	return p.executable, nil
 }
 
-func moveToFront[T any](list []T, i int) {
-	front := list[i]
-	copy(list[1:], list[:i])
-	list[0] = front
+// plan plans a graph, or a single op, whose kernels are found and whose values are checked.
+func (x *Executor) plan(g *graph, slots *op.Slots) *executable {
+	return newExecutable(g, slots, plan.Build(g.Ops, slots, plan.Options{
+		Passes: g.Passes, Target: x.target, MaxParamBytes: x.info.MaxParamBytes, Conditionals: x.traits.Conditionals,
+		Compiled: g.compiled, First: g.first,
+		AnySize: g.template, Checked: g.template && x.checks != nil && g.Ops[0].Kind == op.ForOp,
+	}))
 }
 
 var errNotLoaded = errors.New("kernflow: a kernel is not loaded")
 
-// findKernels finds the users' own kernels in a graph. Without wait it reports
+// findKernels finds the kernels of users' programs in a graph. Without wait it reports
 // false rather than compile.
 func (x *Executor) findKernels(g *graph, wait bool) (bool, error) {
-	if g.compiled != nil {
+	if g.kernels != nil {
 		return true, nil
 	}
-	compiled := map[*op.Kernel]*kernel{}
-	err := op.Walk(g.Ops, func(o *op.Op) (err error) {
-		if o.Kind != op.LaunchOp || compiled[o.Kernel] != nil {
+	kernels := map[*op.Kernel]*kernel{}
+	err := op.Walk(g.Ops, func(o *op.Op) error {
+		if o.Kind != op.LaunchOp || kernels[o.Kernel] != nil {
 			return nil
 		}
-		if compiled[o.Kernel], err = x.code.compiled(o.Kernel, wait); err == nil && compiled[o.Kernel] == nil {
-			return errNotLoaded
+		k, err := x.loader.programKernel(o.Kernel, wait)
+		if k == nil {
+			return cmp.Or(err, errNotLoaded)
 		}
-		return err
+		kernels[o.Kernel] = k
+		return nil
 	})
 	if errors.Is(err, errNotLoaded) {
 		return false, nil
-	} else if err != nil {
-		return false, err
 	}
-	g.compiled, g.keys = compiled, plan.NewKeys(g.Ops, x.options(0, compiled).Compiled)
-	return true, nil
+	if err == nil {
+		g.kernels = kernels
+	}
+	return err == nil, err
 }
 
-func (x *Executor) checkGraph(g *graph, b *op.Slots) error {
-	return op.Walk(g.Ops, func(o *op.Op) error {
-		var sig *op.Signature
-		if o.Kind == op.LaunchOp {
-			sig = g.compiled[o.Kernel].Signature
-		}
-		return x.check(o, b, sig)
-	})
+func (g *graph) compiled(k *op.Kernel) *plan.Compiled { return &g.kernels[k].Compiled }
+
+// signature returns that of o's kernel, if o is a LaunchOp of the graph.
+func (g *graph) signature(o *op.Op) *op.Signature {
+	if o.Kind != op.LaunchOp {
+		return nil
+	}
+	return g.kernels[o.Kernel].Signature
 }
 
-// checkTemporaries refuses sizes whose sum would overflow in the planner.
-func checkTemporaries(g *graph, b *op.Slots) error {
+func (x *Executor) check(o *op.Op, slots *op.Slots, sig *op.Signature) error {
+	if o.Kind == op.CaptureOp && !x.traits.Graphs {
+		return fmt.Errorf("%w: %s: Capture needs a CUDA device", op.ErrUnsupported, o.Name())
+	}
+	return o.Check(slots, sig)
+}
+
+func (x *Executor) checkGraph(g *graph, slots *op.Slots) error {
+	err := op.Walk(g.Ops, func(o *op.Op) error { return x.check(o, slots, g.signature(o)) })
+	if err != nil || slots == nil {
+		return err
+	}
+	// The planner adds up the sizes of the temporaries, which must not overflow.
 	room := int64(math.MaxInt64 / 2)
-	for i := 0; b != nil && i < len(b.Values); i++ {
-		if v := &b.Values[i]; v.Buffer.IsTemp() {
-			if room -= v.Len; room < 0 {
-				return fmt.Errorf("%w: the temporaries of %s take exbibytes", op.ErrOutOfMemory, g.Name)
-			}
+	for i := range slots.Values {
+		if v := &slots.Values[i]; v.Buffer.IsTemp() {
+			room -= v.Len
+		}
+		if room < 0 {
+			return fmt.Errorf("%w: the temporaries of %s take exbibytes", op.ErrOutOfMemory, g.Name)
 		}
 	}
 	return nil
-}
-
-func (x *Executor) plan(g *graph, b *op.Slots) (*runnable, error) {
-	if err := cmp.Or(x.checkGraph(g, b), checkTemporaries(g, b)); err != nil {
-		return nil, err
-	}
-	opts := x.options(g.Passes, g.compiled)
-	opts.First = g.first
-	slots := 0
-	if b != nil {
-		slots = len(b.Values)
-	}
-	r := newRunnable(plan.Build(g.Ops, b, opts), g.compiled, slots)
-	r.graph = g
-	return r, nil
 }

@@ -21,11 +21,11 @@ type instance struct {
 	captured []uintptr
 	arena    *arena
 
-	// nodes match plan and bindings, unless plan is nil. byID points into nodes.
-	plan     *runnable
-	bindings *op.Slots
-	nodes    []driver.Node
-	byID     []*driver.Node
+	// nodes match plan and slots, unless plan is nil. byID points into nodes.
+	plan  *executable
+	slots *op.Slots
+	nodes []driver.Node
+	byID  []*driver.Node
 
 	native driver.Graph
 	// stale lists the nodes that have changed since native was given them.
@@ -36,21 +36,22 @@ type instance struct {
 	updates   uint64
 }
 
-func (q *queue) runGraph(w *op.Work, r *runnable) error {
-	r.launches.Add(1)
-	b := binder{x: q.x, r: r, kernels: r.loaded.Load().kernels, bindings: w.Slots}
+func (q *queue) runGraph(w *op.Work, e *executable) error {
+	e.launches.Add(1)
+	b := binder{x: q.x, plan: e, kernels: e.loaded.Load().kernels, slots: w.Slots}
 	in, err := q.instance(&b)
 	if err == nil {
 		err = in.update(&b)
 	}
 	if errors.Is(err, errDoesNotFit) {
-		return q.x.checkGraph(r.graph, w.Slots)
-	} else if err != nil {
+		return q.x.checkGraph(e.graph, w.Slots)
+	}
+	if err != nil {
 		return err
 	}
 	if w.Timing == op.TimeSteps {
 		return driver.Replay(q.Queue, in.nodes, func(n *driver.Node, run func() error) error {
-			return q.timed(w, nodeName(r.nodes[n.ID]), run)
+			return q.timed(w, nodeName(e.nodes[n.ID]), run)
 		})
 	}
 	return in.launch()
@@ -58,33 +59,33 @@ func (q *queue) runGraph(w *op.Work, r *runnable) error {
 
 // instance returns a recent instance with the plan's shape, or else a new one.
 func (q *queue) instance(b *binder) (*instance, error) {
-	g, l := b.r.graph, b.r.loaded.Load()
+	g, l := b.plan.graph, b.plan.loaded.Load()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	list := g.instances[q]
-	i := slices.IndexFunc(list, func(in *instance) bool { return in.shape == l.shape && in.capturesHold(b) })
-	if i < 0 {
-		if len(list) == maxRecent {
-			q.afterwards, list = append(q.afterwards, list[maxRecent-1].close), list[:maxRecent-1]
+	in, found := list.Find(func(in *instance) bool { return in.shape == l.shape && in.capturesHold(b) })
+	if !found {
+		in = &instance{q: q, loaded: l}
+		if evicted, full := list.Add(in); full {
+			q.cleanups = append(q.cleanups, evicted.close)
 		}
-		i, list = len(list), append(list, &instance{q: q, loaded: l})
 		g.instances[q] = list
 		q.x.graphBuilds.Add(1)
 	}
-	moveToFront(list, i)
-	return list[0], list[0].reserve(b)
+	return in, in.reserve(b)
 }
 
+// capturesHold reports whether the instance's captures have the addresses that b gives.
 func (in *instance) capturesHold(b *binder) bool {
-	if !b.r.captures || in.nodes == nil {
+	if !b.plan.hasCaptures || in.nodes == nil {
 		return true
 	}
-	if !in.arena.holds(b.r.ScratchBytes) {
+	if !in.arena.holds(b.plan.ScratchBytes) {
 		return false
 	}
 	b.scratch = in.arena.start()
 	var all []uintptr
-	for _, n := range b.r.nodes {
+	for _, n := range b.plan.nodes {
 		if n.Kind == plan.CaptureNode {
 			pointers, _ := b.pointers(n)
 			all = append(all, pointers...)
@@ -95,13 +96,13 @@ func (in *instance) capturesHold(b *binder) bool {
 
 // reserve gives the instance, and b, enough scratch memory.
 func (in *instance) reserve(b *binder) error {
-	if !in.arena.holds(b.r.ScratchBytes) {
-		a, err := in.q.arena(b.r.ScratchBytes)
+	if !in.arena.holds(b.plan.ScratchBytes) {
+		a, err := in.q.arena(b.plan.ScratchBytes)
 		if err != nil {
 			return err
 		}
 		if old := in.arena; old != nil {
-			in.q.afterwards = append(in.q.afterwards, func() { in.q.releaseArena(old) })
+			in.q.cleanups = append(in.q.cleanups, func() { in.q.releaseArena(old) })
 		}
 		in.arena, in.plan = a, nil
 	}
@@ -112,8 +113,8 @@ func (in *instance) reserve(b *binder) error {
 // update makes the nodes match b. With the same plan it visits only the nodes
 // that take a changed value.
 func (in *instance) update(b *binder) error {
-	samePlan, old := in.plan == b.r, in.bindings
-	if samePlan && old == b.bindings {
+	samePlan, old := in.plan == b.plan, in.slots
+	if samePlan && old == b.slots {
 		return nil
 	}
 	in.plan = nil
@@ -121,27 +122,16 @@ func (in *instance) update(b *binder) error {
 	var err error
 	switch {
 	case in.nodes == nil:
-		in.byID, in.changedAt = make([]*driver.Node, len(b.r.nodes)), make([]uint64, len(b.r.nodes))
-		if in.nodes, err = in.build(b, b.r.Nodes); err == nil {
-			err = in.bindCaptures(b)
-		}
+		err = in.buildAll(b)
 	case samePlan:
-		for i := 0; i < len(old.Values) && err == nil; i++ {
-			switch v := &b.bindings.Values[i]; {
-			case old.Values[i] == *v:
-			case v.Kind == op.NumberValue:
-				err = in.patchNumber(b, int32(i+1), v)
-			default:
-				err = in.patch(b, b.r.users[i+1]...)
-			}
-		}
+		err = in.patchSlots(b, old)
 	default:
 		for id := 0; id < len(in.byID) && err == nil; id++ {
 			err = in.patch(b, id)
 		}
 	}
 	if err == nil {
-		in.plan, in.bindings = b.r, b.bindings
+		in.plan, in.slots = b.plan, b.slots
 	}
 	return err
 }
@@ -162,7 +152,8 @@ func (in *instance) build(b *binder, planned []plan.Node) (nodes []driver.Node, 
 		}
 		for j, a := range p.Args {
 			if a.Kind == plan.HandleArg {
-				n.Signals = append(n.Signals, driver.Signal{Offset: b.kernels[p.ID].Signature.Params[j].Offset, Node: a.Index})
+				offset := b.kernels[p.ID].Signature.Params[j].Offset
+				n.Signals = append(n.Signals, driver.Signal{Offset: offset, Node: a.Index})
 			}
 		}
 		switch n.Kind {
@@ -180,8 +171,13 @@ func (in *instance) build(b *binder, planned []plan.Node) (nodes []driver.Node, 
 	return nodes, nil
 }
 
-func (in *instance) bindCaptures(b *binder) error {
-	for id, n := range b.r.nodes {
+func (in *instance) buildAll(b *binder) (err error) {
+	in.byID = make([]*driver.Node, len(b.plan.nodes))
+	in.changedAt = make([]uint64, len(b.plan.nodes))
+	if in.nodes, err = in.build(b, b.plan.Nodes); err != nil {
+		return err
+	}
+	for id, n := range b.plan.nodes {
 		if n.Kind != plan.CaptureNode {
 			continue
 		}
@@ -191,14 +187,30 @@ func (in *instance) bindCaptures(b *binder) error {
 			return err
 		}
 		in.captured = append(in.captured, pointers...)
-		in.byID[id].Capture = func(stream uintptr, capturing bool) error { return n.Op.Capture.Call(stream, capturing, pointers) }
+		in.byID[id].Capture = func(stream uintptr, capturing bool) error {
+			return n.Op.Capture.Call(stream, capturing, pointers)
+		}
 	}
 	return nil
 }
 
+// patchSlots patches the nodes that take a slot whose value differs from old's.
+func (in *instance) patchSlots(b *binder, old *op.Slots) (err error) {
+	for i := 0; i < len(old.Values) && err == nil; i++ {
+		switch v := &b.slots.Values[i]; {
+		case old.Values[i] == *v:
+		case v.Kind == op.NumberValue:
+			err = in.patchNumber(b, int32(i+1), v)
+		default:
+			err = in.patch(b, b.plan.users[i+1]...)
+		}
+	}
+	return err
+}
+
 func (in *instance) patch(b *binder, ids ...int) (err error) {
 	for _, id := range ids {
-		p, n := b.r.nodes[id], in.byID[id]
+		p, n := b.plan.nodes[id], in.byID[id]
 		if p.Condition != nil {
 			n.Counted, n.Rounds = p.Counted, p.Rounds
 			if n.Condition, err = b.pointer(p.Condition); err != nil {
@@ -222,9 +234,9 @@ func (in *instance) patch(b *binder, ids ...int) (err error) {
 
 // patchNumber stores a slot's new number, and leaves the other arguments as they are.
 func (in *instance) patchNumber(b *binder, slot int32, v *op.Value) error {
-	for _, id := range b.r.users[slot] {
+	for _, id := range b.plan.users[slot] {
 		n, params := in.byID[id], b.kernels[id].Signature.Params
-		for i, a := range b.r.nodes[id].Args {
+		for i, a := range b.plan.nodes[id].Args {
 			if a.Kind != plan.ValueArg || a.Value.Slot != slot {
 				continue
 			}
@@ -263,10 +275,11 @@ func sameLaunch(a, b *driver.Launch) bool {
 // launch runs the nodes. A native graph takes longer to build than its kernels
 // take to launch, so a straight graph gets one only when it is launched again.
 func (in *instance) launch() (err error) {
-	r, traits, again := in.plan, in.q.x.traits, in.launched
+	e, traits := in.plan, in.q.x.traits
+	possible := traits.Graphs && (traits.Conditionals || !e.hasLoops)
+	worthwhile := e.hasLoops || e.hasCaptures || in.launched && e.Count > 1
 	in.launched = true
-	worthwhile := r.loops || r.captures || again && r.Count > 1
-	if !traits.Graphs || r.loops && !traits.Conditionals || !worthwhile {
+	if !possible || !worthwhile {
 		return driver.Replay(in.q.Queue, in.nodes, nil)
 	}
 	if in.native == nil {

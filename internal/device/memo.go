@@ -2,9 +2,10 @@ package device
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"sync"
+	"unsafe"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/kernflow/kernflow/internal/op"
 )
@@ -12,29 +13,33 @@ import (
 // maxMemo bounds each memo, and so the modules that only a memo keeps loaded.
 const maxMemo = 2048
 
-// A memo keeps the results that were used last. Equal requests share one making.
+// A memo keeps the results that were used last. Callers that ask for one key at the
+// same time share one computation.
 type memo[V any] struct {
 	mu      sync.Mutex
-	entries map[string]*entry[V]
-	clock   uint64
+	entries *simplelru.LRU[string, *entry[V]]
 }
 
 type entry[V any] struct {
-	key   string
-	used  uint64
+	key string
+	// ready is set, and done closed, when the entry has its result.
 	ready bool
 	done  chan struct{}
 	value V
 	err   error
 }
 
-// peek returns the result for key if there is one, and allocates nothing.
+func newMemo[V any]() *memo[V] {
+	entries, _ := simplelru.NewLRU[string, *entry[V]](maxMemo, nil) // Only a size below 1 fails.
+	return &memo[V]{entries: entries}
+}
+
+// peek returns the result for key if there is one. Every launch calls it, so it does
+// not copy the key, which would allocate.
 func (m *memo[V]) peek(key []byte) (value V, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.entries[string(key)]; e != nil && e.ready {
-		m.clock++
-		e.used = m.clock
+	if e, found := m.entries.Get(unsafe.String(unsafe.SliceData(key), len(key))); found && e.ready {
 		return e.value, e.err
 	}
 	return value, nil
@@ -44,30 +49,12 @@ func (m *memo[V]) peek(key []byte) (value V, err error) {
 func (m *memo[V]) claim(key []byte) (e *entry[V], mine bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e = m.entries[string(key)]; e == nil {
-		if m.entries == nil {
-			m.entries = map[string]*entry[V]{}
-		}
-		m.evict()
-		e, mine = &entry[V]{key: string(key), done: make(chan struct{})}, true
-		m.entries[e.key] = e
+	if e, found := m.entries.Get(string(key)); found {
+		return e, false
 	}
-	m.clock++
-	e.used = m.clock
-	return e, mine
-}
-
-// evict drops the older half of a full memo.
-func (m *memo[V]) evict() {
-	if len(m.entries) < maxMemo {
-		return
-	}
-	var uses []uint64
-	for _, e := range m.entries {
-		uses = append(uses, e.used)
-	}
-	slices.Sort(uses)
-	maps.DeleteFunc(m.entries, func(_ string, e *entry[V]) bool { return e.ready && e.used < uses[len(uses)/2] })
+	e = &entry[V]{key: string(key), done: make(chan struct{})}
+	m.entries.Add(e.key, e)
+	return e, true
 }
 
 // complete gives an entry its result. Only an error in the source is kept: any
@@ -77,7 +64,7 @@ func (m *memo[V]) complete(e *entry[V], value V, err error) {
 	defer m.mu.Unlock()
 	e.value, e.err, e.ready = value, err, true
 	if _, lasting := errors.AsType[*op.CompileError](err); err != nil && !lasting {
-		delete(m.entries, e.key)
+		m.entries.Remove(e.key)
 	}
 	close(e.done)
 }

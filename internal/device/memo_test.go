@@ -14,15 +14,15 @@ import (
 )
 
 func TestMemoKeepsWhatWasUsedLast(t *testing.T) {
-	var m memo[*int]
+	m := newMemo[*int]()
 	for i := range 3 * maxMemo {
 		_, _ = m.get(fmt.Append(nil, i), func() (*int, error) { return &i, nil })
 		if first, _ := m.peek([]byte("0")); first == nil {
 			t.Fatalf("the entry in use was dropped after %d others", i)
 		}
 	}
-	if second, _ := m.peek([]byte("1")); second != nil || len(m.entries) > maxMemo {
-		t.Errorf("%d entries are left, with an old one: %t", len(m.entries), second != nil)
+	if second, _ := m.peek([]byte("1")); second != nil || m.entries.Len() > maxMemo {
+		t.Errorf("%d entries are left, with an old one: %t", m.entries.Len(), second != nil)
 	}
 }
 
@@ -31,7 +31,7 @@ func TestMemoKeepsOnlyErrorsOfTheSource(t *testing.T) {
 		err   error
 		tries int
 	}{{&op.CompileError{}, 1}, {op.ErrOutOfMemory, 2}} {
-		var m memo[*int]
+		m := newMemo[*int]()
 		tries := 0
 		for range 2 {
 			if _, err := m.get(nil, func() (*int, error) { tries++; return nil, c.err }); !errors.Is(err, c.err) {
@@ -93,8 +93,8 @@ func TestEvictedModuleOutlivesItsGraph(t *testing.T) {
 	must(x.Prepare(&op.Work{Op: &direct}, true))
 	settlesAt(2)
 	for i := range 2 * maxMemo {
-		_, _ = x.code.kernels.get(fmt.Append(nil, i), func() (*kernel, error) { return nil, nil })
-		_, _ = x.templates.get(fmt.Append(nil, i), func() (*runnable, error) { return nil, nil })
+		_, _ = x.loader.kernels.get(fmt.Append(nil, i), func() (*kernel, error) { return nil, nil })
+		_, _ = x.templates.get(fmt.Append(nil, i), func() (*executable, error) { return nil, nil })
 	}
 	settlesAt(1)
 	run(op.Work{Graph: g})

@@ -40,16 +40,19 @@ type buffer struct {
 // guardBytes and guardPattern make a guard zone.
 const guardBytes, guardPattern = 4096, 0xa5
 
-func (m *memory) init(device driver.Context, cfg Config) {
+func newMemory(device driver.Context, cfg Config) *memory {
 	total := device.Info().Memory
-	m.device, m.maxPooled, m.limit = device, total/8, math.MaxInt64
-	m.buffers, m.pool = map[op.BufferID]buffer{}, map[int64][]uintptr{}
+	m := &memory{
+		device: device, maxPooled: total / 8, limit: math.MaxInt64,
+		buffers: map[op.BufferID]buffer{}, pool: map[int64][]uintptr{},
+	}
 	if cfg.Checks {
 		m.guard = guardBytes
 	}
 	if cfg.MaxBytes != nil {
 		m.limit = cfg.MaxBytes(total)
 	}
+	return m
 }
 
 // blockSize rounds up by at most an eighth, and by at most 2 MiB.
@@ -60,7 +63,8 @@ func blockSize(bytes int64) int64 {
 
 func (m *memory) alloc(size int64) (op.BufferID, error) {
 	if total := m.device.Info().Memory; size < 0 || size > total {
-		return 0, fmt.Errorf("%w: %d bytes were asked for, and the device has %d in all", op.ErrOutOfMemory, size, total)
+		return 0, fmt.Errorf("%w: %d bytes were asked for, and the device has %d in all",
+			op.ErrOutOfMemory, size, total)
 	}
 	// Rounding up alone must not take a block past the limit.
 	need := size + 2*m.guard
@@ -72,8 +76,8 @@ func (m *memory) alloc(size int64) (op.BufferID, error) {
 	id := m.add(b)
 	if m.guard > 0 {
 		zone := bytes.Repeat([]byte{guardPattern}, int(m.guard))
-		err := errors.Join(m.device.Write(driver.Pointer{Base: b.Base}, zone), m.device.Write(driver.Pointer{Base: b.Base, Off: m.guard + size}, zone))
-		if err != nil {
+		before, after := driver.Pointer{Base: b.Base}, driver.Pointer{Base: b.Base, Off: m.guard + size}
+		if err := errors.Join(m.device.Write(before, zone), m.device.Write(after, zone)); err != nil {
 			m.free(id)
 			return 0, err
 		}
@@ -94,7 +98,8 @@ func (m *memory) take(block int64) (uintptr, error) {
 	m.mu.Lock()
 	if free := m.pool[block]; len(free) > 0 {
 		defer m.mu.Unlock()
-		m.pool[block], m.pooled = free[:len(free)-1], m.pooled-block
+		m.pool[block] = free[:len(free)-1]
+		m.pooled -= block
 		return free[len(free)-1], nil
 	}
 	m.mu.Unlock()
@@ -127,7 +132,8 @@ func (m *memory) count(bytes int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if bytes > m.limit-m.held {
-		return fmt.Errorf("%w: %d bytes are needed, with %d in use of this client's limit of %d", op.ErrOutOfMemory, bytes, m.held, m.limit)
+		return fmt.Errorf("%w: %d bytes are needed, with %d in use of this client's limit of %d",
+			op.ErrOutOfMemory, bytes, m.held, m.limit)
 	}
 	m.held += bytes
 	return nil
@@ -147,7 +153,8 @@ func (m *memory) free(id op.BufferID) {
 	delete(m.buffers, id)
 	full := m.pooled+b.block > m.maxPooled
 	if b.block > 0 && !full {
-		m.pool[b.block], m.pooled = append(m.pool[b.block], b.Base), m.pooled+b.block
+		m.pool[b.block] = append(m.pool[b.block], b.Base)
+		m.pooled += b.block
 	}
 	m.mu.Unlock()
 	if full {
@@ -184,6 +191,13 @@ func (m *memory) pointer(r op.Range) (driver.Pointer, error) {
 	}
 	b.Off += r.Off
 	return b.Pointer, nil
+}
+
+// guarded reports whether a buffer is one that alloc made, and so may have guard zones.
+func (m *memory) guarded(id op.BufferID) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.buffers[id].block > 0
 }
 
 func (m *memory) close() {

@@ -1,8 +1,6 @@
-// Package device is the executor for a device of this process. It holds what all
-// back ends share: the memory pool, loaded modules, plans, and graphs that are
-// patched from launch to launch.
-//
-// It imports the back ends and the packages below them.
+// Package device is the executor for a device of this process. It holds what all back
+// ends share: the memory pool, loaded modules, plans, and native graphs that are patched
+// from launch to launch.
 package device
 
 import (
@@ -45,15 +43,13 @@ type Backend struct {
 // names lists the back ends, best first.
 var names = []string{"cuda", "opencl", "cpu"}
 
-func backend(name string) driver.Backend {
-	return map[string]driver.Backend{"cuda": cuda.Backend, "opencl": opencl.Backend, "cpu": cpu.Backend}[name]
-}
+var backends = map[string]driver.Backend{"cuda": cuda.Backend, "opencl": opencl.Backend, "cpu": cpu.Backend}
 
 // Backends looks for devices of every kind.
 func Backends() []Backend {
 	var all []Backend
 	for _, name := range names {
-		devices, err := backend(name).Devices()
+		devices, err := backends[name].Devices()
 		all = append(all, Backend{name, devices, err})
 	}
 	return all
@@ -73,16 +69,18 @@ func Open(spec string, cfg Config) (*Executor, error) {
 	}
 	name, number, numbered := strings.Cut(spec, ":")
 	index, err := strconv.Atoi(number)
-	if !slices.Contains(names, name) || numbered && (err != nil || index < 0) {
-		return nil, fmt.Errorf(`%w: %q: want "cuda", "opencl" or "cpu", and an index if need be, as in "cuda:1"`, op.ErrNoDevice, spec)
+	badIndex := numbered && (err != nil || index < 0)
+	if backends[name] == nil || badIndex {
+		const want = `"cuda", "opencl" or "cpu", and an index if need be, as in "cuda:1"`
+		return nil, fmt.Errorf("%w: %q: want %s", op.ErrNoDevice, spec, want)
 	}
-	return New(backend(name), index, cfg)
+	return New(backends[name], index, cfg)
 }
 
 // best passes over a back end only if it has no GPU, not if it is broken.
 func best() (string, error) {
 	for _, name := range names[:len(names)-1] {
-		devices, err := backend(name).Devices()
+		devices, err := backends[name].Devices()
 		if err != nil && !errors.Is(err, op.ErrNoDevice) {
 			return "", err
 		}

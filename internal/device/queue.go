@@ -16,14 +16,14 @@ type queue struct {
 	driver.Queue
 	x *Executor
 
-	// These belong to the goroutine in Submit. afterwards holds what to do once
+	// These belong to the goroutine in Submit. cleanups holds what to do once
 	// the work being submitted has ended.
-	launch     driver.Launch
-	direct     binder
-	scratch    op.BufferID
-	afterwards []func()
-	// batch is nil on a device with no native graphs.
-	batch *batcher
+	launch   driver.Launch
+	direct   binder
+	scratch  op.BufferID
+	cleanups []func()
+	// burst is nil on a device with no native graphs.
+	burst *burster
 
 	// begun and ended count the calls that give the driver's queue commands. idleAt is
 	// what both were when the queue was last known to be idle.
@@ -43,31 +43,34 @@ func (x *Executor) NewQueue() (op.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{Queue: raw, x: x, direct: binder{x: x, bindings: &op.Slots{Domains: make([]op.Domain, 1)}}}
+	q := &queue{Queue: raw, x: x, direct: binder{x: x, slots: &op.Slots{Domains: make([]op.Domain, 1)}}}
 	if x.traits.Graphs {
-		q.batch = newBatcher(raw.(driver.GraphQueue), x.traits.Early)
+		q.burst = newBurster(raw.(driver.GraphQueue), x.traits.Early)
 	}
 	return q, nil
 }
 
 func (q *queue) Submit(w *op.Work) (err error) {
 	call := q.begun.Add(1)
-	switch {
-	case w.Timing == op.Untimed || w.Timing == op.TimeSteps && w.Graph != nil:
+	timesItself := w.Timing == op.TimeSteps && w.Graph != nil
+	if w.Timing == op.Untimed || timesItself {
 		err = q.run(w)
-	default:
+	} else {
 		err = q.timed(w, "", func() error { return q.run(w) })
 	}
 	if w.Ahead == 0 || err != nil {
-		q.batch.flush()
+		q.burst.flush()
 	}
-	if len(q.afterwards) > 0 {
+	if len(q.cleanups) > 0 {
 		q.mu.Lock()
-		q.unfenced, q.afterwards = append(q.unfenced, q.afterwards...), nil
+		q.unfenced = append(q.unfenced, q.cleanups...)
+		q.cleanups = nil
 		q.mu.Unlock()
 	}
-	waited := err == nil && w.Timing == op.Untimed && w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0
-	if q.ended.Add(1) == call && waited {
+	// A download has waited for all that came before it.
+	downloaded := w.Transfer != nil && w.Transfer.Download && w.Transfer.Device.Len > 0
+	alone := q.ended.Add(1) == call
+	if downloaded && alone && err == nil && w.Timing == op.Untimed {
 		q.idleAt.Store(call)
 	}
 	return err
@@ -81,13 +84,14 @@ func (q *queue) run(w *op.Work) error {
 }
 
 func (q *queue) runPlain(w *op.Work) error {
-	switch r, planned := w.Prepared.(*runnable); {
+	e, planned := w.Prepared.(*executable)
+	switch {
 	case w.Graph != nil:
-		return q.runGraph(w, r)
+		return q.runGraph(w, e)
 	case planned:
-		return w.Op.Place(q.runTemplate(w, r))
+		return w.Op.Place(q.runTemplate(w, e))
 	case w.Op != nil:
-		q.batch.flush()
+		q.burst.flush()
 		return q.runCommand(w.Op)
 	case w.Transfer != nil:
 		return q.transfer(w.Transfer)
@@ -97,7 +101,8 @@ func (q *queue) runPlain(w *op.Work) error {
 }
 
 func (q *queue) transfer(t *op.Transfer) error {
-	switch p, err := q.x.memory.pointer(t.Device); {
+	p, err := q.x.memory.pointer(t.Device)
+	switch {
 	case err != nil || t.Device.Len == 0:
 		return err
 	case t.Download:
@@ -115,7 +120,7 @@ func (q *queue) timed(w *op.Work, name string, run func() error) error {
 	}
 	err = run()
 	end, endErr := q.Stamp()
-	q.afterwards = append(q.afterwards, func() {
+	q.cleanups = append(q.cleanups, func() {
 		span := op.Span{Name: name}
 		var errs [2]error
 		span.Start, errs[0] = start.Time()
@@ -136,7 +141,8 @@ func (q *queue) After(other op.Queue) error {
 	return q.Queue.After(other.(*queue).Queue)
 }
 
-// A fence is the driver's, or nil on an idle queue, with what to do behind it.
+// A fence is a driver's fence with the cleanups to run once it has passed. An idle
+// queue needs none from the driver.
 type fence struct {
 	driver.Fence
 	then []func()
@@ -147,7 +153,9 @@ var passed = new(fence)
 // AwaitIdle implements op.Idler.
 func (q *queue) AwaitIdle() {
 	native, ok := q.Queue.(driver.GraphQueue)
-	if calls := q.ended.Load(); ok && calls == q.begun.Load() && calls != q.idleAt.Load() && native.Idle() {
+	calls := q.ended.Load()
+	mayHaveBecomeIdle := calls == q.begun.Load() && calls != q.idleAt.Load()
+	if ok && mayHaveBecomeIdle && native.Idle() {
 		q.idleAt.Store(calls)
 	}
 }
@@ -204,7 +212,7 @@ func (q *queue) Native(fn func(stream uintptr, address func(op.Range) (uintptr, 
 }
 
 func (q *queue) Close() error {
-	q.batch.close()
+	q.burst.close()
 	for _, then := range q.unfenced {
 		then()
 	}

@@ -3,6 +3,9 @@ package lower
 import (
 	"context"
 	"errors"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/schedule"
@@ -19,80 +22,80 @@ type Builds struct {
 
 // Build compiles b's items side by side, and holds up no other work.
 func (d *Dispatcher) Build(b Builds) *schedule.Task {
-	for _, n := range b.Exprs {
-		if n != nil && n.Kind == GraphOp && b.Err == nil {
-			_, b.Err = n.Graph.body()
-		}
+	var builds []func() error
+	if len(b.Fors) > 0 {
+		builds = append(builds, func() error { return d.Executor.BuildFor(b.Fors) })
 	}
-	run := func(context.Context) error {
-		var items []func() error
-		x := d.Executor
-		if len(b.Fors) > 0 {
-			items = append(items, func() error { return x.BuildFor(b.Fors) })
-		}
-		for _, p := range b.Programs {
-			items = append(items, func() error {
-				_, err := x.Build(p)
-				return err
-			})
-		}
-		for _, k := range b.Kernels {
-			items = append(items, func() error {
-				_, err := x.Load(k)
-				return err
-			})
-		}
-		for _, n := range b.Exprs {
-			items = append(items, func() error {
-				// What is closed meanwhile needs no building.
-				if err := d.buildNode(n); !errors.Is(err, op.ErrClosed) {
-					return err
-				}
-				return nil
-			})
-		}
-		// Waking another goroutine can take as long as loading a cached kernel.
-		if len(items) == 1 {
-			return items[0]()
-		}
-		g := compilers()
-		for _, item := range items {
-			g.Go(item)
-		}
-		return g.Wait()
+	for _, p := range b.Programs {
+		builds = append(builds, func() error { return errorOf(d.Executor.Build(p)) })
 	}
+	for _, k := range b.Kernels {
+		builds = append(builds, func() error { return errorOf(d.Executor.Load(k)) })
+	}
+	for _, e := range b.Exprs {
+		if e != nil && e.Kind == GraphOp && b.Err == nil {
+			_, b.Err = e.Graph.body()
+		}
+		builds = append(builds, func() error { return d.buildExpr(e) })
+	}
+	run := func(context.Context) error { return sideBySide(builds) }
 	return d.submit(schedule.Request{Name: "Build", Run: run, Err: b.Err, Aside: true}, false)
 }
 
-// buildNode prepares the work of n. Pieces with a variable that is not yet bound
-// are left to their first launch, as their kernels depend on what it will hold.
-func (d *Dispatcher) buildNode(n *Expr) error {
+// buildExpr prepares the work of e. A step or a segment with a variable that is not yet
+// bound is left to its first launch, as its kernels depend on what that will hold.
+func (d *Dispatcher) buildExpr(e *Expr) error {
 	c := d.newCall(d.Default)
 	defer c.end(nil)
-	c.gather([]*Expr{n})
-	g := compilers()
-	eachUnit(c.units, func(u *unit) {
-		job := c.job(u)
-		g.Go(func() error {
-			switch {
-			case u.segment != nil && u.segment.err != nil:
-				return u.segment.err
-			case u.step.Failure != nil:
-				return u.step.Failure
-			case job.Err != nil || job.Run != nil:
-				return nil
+	c.gather(e)
+	var builds []func() error
+	c.eachRequest(func(l *launch, s *Step, r *schedule.Request) {
+		failure := s.Failure
+		if seg := l.segment(s); seg != nil {
+			failure = seg.err
+		}
+		builds = append(builds, func() error {
+			if r.Err != nil || r.Run != nil {
+				return failure
 			}
-			_, err := d.Executor.Prepare(&op.Work{Op: job.Work.Op, Graph: job.Work.Graph, Slots: job.Work.Slots}, true)
-			return err
+			return errorOf(d.Executor.Prepare(&op.Work{Op: r.Work.Op, Graph: r.Work.Graph, Slots: r.Work.Slots}, true))
 		})
 	})
-	return g.Wait()
+	// What has been closed meanwhile needs no building.
+	if err := sideBySide(builds); !errors.Is(err, op.ErrClosed) {
+		return err
+	}
+	return nil
 }
 
-func eachUnit(units []unit, visit func(*unit)) {
-	for i := range units {
-		visit(&units[i])
-		eachUnit(units[i].body, visit)
-		eachUnit(units[i].rest, visit)
+// loadAll compiles the programs' kernels in steps side by side. Errors come later,
+// from the steps themselves.
+func (d *Dispatcher) loadAll(steps []Step) {
+	var builds []func() error
+	listed := map[*op.Kernel]bool{}
+	eachStep(steps, func(s *Step) {
+		if k := s.Op.Kernel; k != nil && !listed[k] {
+			listed[k] = true
+			builds = append(builds, func() error { return errorOf(d.Signature(k)) })
+		}
+	})
+	if len(builds) > 1 {
+		_ = sideBySide(builds)
 	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// sideBySide runs builds, and returns the first error.
+func sideBySide(builds []func() error) error {
+	// Waking another goroutine can take as long as loading a cached kernel.
+	if len(builds) == 1 {
+		return builds[0]()
+	}
+	var g errgroup.Group
+	g.SetLimit(max(runtime.GOMAXPROCS(0), 4))
+	for _, build := range builds {
+		g.Go(build)
+	}
+	return g.Wait()
 }

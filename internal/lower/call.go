@@ -1,198 +1,194 @@
 package lower
 
 import (
-	"cmp"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// A call is one Do. It works in two passes, because only the whole list of its
-// tasks shows which temporaries need a buffer.
+// A call is one Do. It first gathers its launches and then makes their requests,
+// because only the whole list shows which temporaries need a buffer.
 type call struct {
-	scope
-	device *Dispatcher
-	stream *schedule.Stream
+	snapshot
+	dispatcher *Dispatcher
+	stream     *schedule.Stream
 
-	units []unit
-	held  []*lowering
-	// private holds the one unit that uses a temporary, until shared has it.
-	private map[*Temp]*unit
-	shared  map[*Temp]*Content
+	launches []launch
+	temps    map[*Temp]tempUse
+	requests []schedule.Request
 
-	jobs []schedule.Request
-	uses []schedule.Use
+	// These are memory that one call leaves to the next.
+	steps    []Step
+	uses     []schedule.Use
+	slotUses []slotUse
 }
 
-// A unit is one task: a segment or, if that is nil, a step.
-type unit struct {
-	segment    *segment
-	step       Step
-	body, rest []unit
-	// outer and after come from around the graph that the unit is a piece of.
-	outer []Binding
-	after []*schedule.Task
+// A launch is steps that are one request each: those of a lowering, or a single step
+// that belongs to none.
+type launch struct {
+	steps []Step
+	// lowering is nil for a single step.
+	lowering *lowering
+	// bindings and after come from around a graph, and hold for all its steps.
+	bindings []Binding
+	after    []*schedule.Task
+}
+
+// segment returns the segment that s stands for, or nil.
+func (l *launch) segment(s *Step) *segment {
+	if s.Kind != segmentOp {
+		return nil
+	}
+	return l.lowering.segments[s.segment]
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-func (d *Dispatcher) newCall(s *schedule.Stream) *call {
-	c := calls.Get().(*call)
-	c.device, c.stream = d, s
-	return c
-}
-
-// end gives back all that the call holds. work is its task, if it submitted one.
-func (c *call) end(work *schedule.Task) {
-	c.returnTemps(work)
-	for _, l := range c.held {
-		l.release()
-	}
-	c.close()
-	clear(c.units)
-	clear(c.held)
-	clear(c.jobs)
-	clear(c.uses)
-	*c = call{scope: c.scope, units: c.units[:0], held: c.held[:0], jobs: c.jobs[:0], uses: c.uses[:0]}
-	calls.Put(c)
-}
-
-// Do submits nodes to a stream of the device.
-func (d *Dispatcher) Do(s *schedule.Stream, nodes []*Expr) *schedule.Task {
-	if t := d.try(s, nodes, false); t != nil {
+// Do submits exprs to a stream of the device.
+func (d *Dispatcher) Do(s *schedule.Stream, exprs []*Expr) *schedule.Task {
+	if t := d.try(s, exprs, false); t != nil {
 		return t
 	}
 	// Another Do with newer values came first. Keeping all such out for one more
 	// try means that a slow Dynamic cannot lose for ever.
 	d.turn.Lock()
 	defer d.turn.Unlock()
-	return d.try(s, nodes, true)
+	return d.try(s, exprs, true)
 }
 
-func (d *Dispatcher) try(s *schedule.Stream, nodes []*Expr, alone bool) (work *schedule.Task) {
+func (d *Dispatcher) try(s *schedule.Stream, exprs []*Expr, hasTurn bool) (task *schedule.Task) {
 	c := d.newCall(s)
 	defer func() {
-		c.end(work)
+		c.end(task)
 		// Their buffers must not be collected before the tasks have their place.
-		runtime.KeepAlive(nodes)
+		runtime.KeepAlive(exprs)
 	}()
-	c.gather(nodes)
-	for i := range c.units {
-		c.jobs = append(c.jobs, c.job(&c.units[i]))
+	c.gather(exprs...)
+	for i := range c.launches {
+		l := &c.launches[i]
+		for j := range l.steps {
+			c.requests = append(c.requests, schedule.Request{})
+			c.fill(&c.requests[len(c.requests)-1], l, &l.steps[j])
+		}
 	}
-	if c.moment != 0 && !alone {
+	if c.moment != 0 && !hasTurn {
 		d.turn.RLock()
 		defer d.turn.RUnlock()
 	}
-	return s.Submit(&schedule.Batch{Requests: c.jobs, Stamp: c.moment, Holders: c.holders, HoldBack: true})
+	return s.Submit(&schedule.Batch{Requests: c.requests, Stamp: c.moment, Holders: c.holders, HoldBack: true})
 }
 
-// gather turns nodes into the call's units.
-func (c *call) gather(nodes []*Expr) {
-	for _, n := range nodes {
-		if n != nil && n.Controls() && n.ran.Swap(true) {
-			n = n.asGraph()
+func (d *Dispatcher) newCall(s *schedule.Stream) *call {
+	c := calls.Get().(*call)
+	c.dispatcher, c.stream = d, s
+	return c
+}
+
+// end gives back all that the call holds. task is nil if it has submitted nothing.
+func (c *call) end(task *schedule.Task) {
+	c.returnTemps(task)
+	for i := range c.launches {
+		if l := c.launches[i].lowering; l != nil {
+			l.shape.release()
 		}
+	}
+	c.close()
+	*c = call{
+		snapshot: c.snapshot, launches: emptied(c.launches), requests: emptied(c.requests),
+		steps: emptied(c.steps), uses: emptied(c.uses), slotUses: c.slotUses,
+	}
+	calls.Put(c)
+}
+
+// emptied returns the memory of a list, which then refers to nothing.
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
+
+// gather turns exprs into the call's launches.
+func (c *call) gather(exprs ...*Expr) {
+	for _, e := range exprs {
+		if e == nil {
+			continue
+		}
+		if e.IsControlFlow() && e.ran.Swap(true) {
+			e = e.asGraph()
+		}
+		// A leaf or a whole graph is its own expansion, and the usual thing to be given.
+		s := Step{Expr: e, Env: c.dispatcher.top, Failure: e.Err}
 		switch {
-		case n == nil:
-		case n.Kind < GroupOp && !n.Controls():
-			c.units = append(c.units, unit{step: Step{Expr: n, Env: c.device.top, Failure: n.Err}})
-		case n.Kind == GraphOp && n.Err == nil && !n.Serial && !c.device.top.serial:
-			c.units = c.launch(c.units, &Step{Expr: n, Env: c.device.top})
+		case e.Kind.doesWork() && !e.IsControlFlow():
+			c.addSingle(s)
+		case e.Kind == GraphOp && s.keepsItsPlan():
+			c.addGraph(&s)
 		default:
-			x := expander{scope: &c.scope, device: c.device}
-			c.units = c.direct(c.units, x.expandNode(nil, n, c.device.top))
+			c.addSteps(c.expander(nil).expand(nil, s.Env, e))
 		}
 	}
-	for i := range c.units {
-		c.findTemps(&c.units[i], &c.units[i])
-	}
+	c.findTemps()
 }
 
-// direct adds steps that belong to no planned graph. Each is a task of its own,
-// except that a loop or a branch is planned for this one launch.
-func (c *call) direct(units []unit, steps []Step) []unit {
+func (c *call) expander(outer []Binding) *expander {
+	return &expander{snapshot: &c.snapshot, dispatcher: c.dispatcher, outer: outer}
+}
+
+// addSteps adds steps that belong to no graph's plan. Each is a request of its own,
+// except that a loop or a branch is lowered for this one launch.
+func (c *call) addSteps(steps []Step) {
 	for i := range steps {
-		switch s := &steps[i]; {
+		s := &steps[i]
+		switch {
 		case s.Kind == DynamicOp:
 			if s.Failure != nil {
-				units = append(units, unit{step: *s})
+				c.addSingle(s.failureOnly())
 			}
-			units = c.direct(units, s.Steps)
-		case s.Failure == nil && s.Kind == GraphOp:
-			units = c.launch(units, s)
-		case s.Controls():
-			x := expander{scope: &c.scope, device: c.device}
-			l := x.lower(s.name(), steps[i:i+1], nil)
-			l.retain()
-			c.held = append(c.held, l)
-			units = l.units(units, l.pieces, nil, nil)
+			c.addSteps(s.Inner)
+		case s.Kind == GraphOp && s.Failure == nil:
+			c.addGraph(s)
+		case s.IsControlFlow():
+			l := c.expander(nil).lower(s.name(), steps[i:i+1], nil)
+			c.launches = append(c.launches, launch{steps: l.steps, lowering: l})
 		default:
-			units = append(units, unit{step: *s})
+			c.addSingle(*s)
 		}
 	}
-	return units
 }
 
-// launch adds the pieces of a graph.
-func (c *call) launch(units []unit, s *Step) []unit {
-	x := expander{scope: &c.scope, device: c.device, outer: s.Bindings}
-	if s.Env.bindings != nil {
-		x.outer = slices.Concat(s.Env.bindings, s.Bindings)
-	}
-	l, err := s.Graph.lowered(&x)
+func (c *call) addSingle(s Step) {
+	c.steps = append(c.steps, s)
+	c.launches = append(c.launches, launch{steps: c.steps[len(c.steps)-1:]})
+}
+
+func (c *call) addGraph(s *Step) {
+	bindings := concat(s.Env.bindings, s.Bindings)
+	l, err := s.Graph.lowered(c.expander(bindings))
 	if err != nil {
-		return append(units, unit{step: Step{Expr: s.Expr, Env: s.Env, Failure: err}})
-	}
-	c.held = append(c.held, l)
-	return l.units(units, l.pieces, x.outer, s.Env.after)
-}
-
-func (l *lowering) units(units []unit, pieces []piece, outer []Binding, after []*schedule.Task) []unit {
-	for _, p := range pieces {
-		u := unit{outer: outer, after: after}
-		if p.step == nil {
-			u.segment = l.segments[p.segment]
-		} else {
-			u.step, u.body, u.rest = *p.step, l.units(nil, p.body, outer, nil), l.units(nil, p.rest, outer, nil)
-		}
-		units = append(units, u)
-	}
-	return units
-}
-
-// findTemps notes the temporaries of u. once is u if it runs exactly once.
-func (c *call) findTemps(u, once *unit) {
-	if seg := u.segment; seg != nil {
-		for _, i := range seg.varying {
-			c.noteTemp(seg.slots[i].operand, once)
-		}
+		c.addSingle(Step{Expr: s.Expr, Env: s.Env, Failure: err})
 		return
 	}
-	for _, o := range u.step.Operands {
-		c.noteTemp(o, nil)
-	}
-	for _, use := range u.step.uses() {
-		c.noteTemp(use.Operand, nil)
-	}
-	for _, inner := range [][]unit{u.body, u.rest} {
-		for i := range inner {
-			c.findTemps(&inner[i], nil)
-		}
+	c.launches = append(c.launches, launch{l.steps, l, bindings, s.Env.after})
+}
+
+// eachRequest visits every step of the call, those inside loops and branches too, with
+// the request that would run it.
+func (c *call) eachRequest(visit func(*launch, *Step, *schedule.Request)) {
+	for i := range c.launches {
+		l := &c.launches[i]
+		eachStep(l.steps, func(s *Step) {
+			r := new(schedule.Request)
+			c.fill(r, l, s)
+			visit(l, s, r)
+		})
 	}
 }
 
-func (c *call) job(u *unit) (job schedule.Request) {
-	if u.segment != nil {
-		job = c.segmentJob(u.segment, u.outer)
-	} else {
-		job = c.stepJob(u)
-		job.Err, job.After = cmp.Or(u.step.Failure, job.Err), append(job.After, u.step.Env.after...)
+// content returns what a variable or a temporary holds in this call. It is nil for a
+// temporary that one segment has to itself.
+func (c *call) content(operand Operand, bindings []Binding) *Content {
+	if v, ok := operand.(*Var); ok {
+		return c.get(v, bindings)
 	}
-	if u.after != nil {
-		job.After = slices.Concat(job.After, u.after)
-	}
-	return job
+	return c.temps[operand.(*Temp)].content
 }

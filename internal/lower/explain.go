@@ -6,169 +6,165 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// Explanation is the plan of a whole graph, pieces on the host included.
+// Explanation is the plan of a whole graph, steps on the host included.
 type Explanation struct {
 	op.Explanation
 	// Memory names the memory of each edge.
 	Memory []string
+}
 
+// Explain plans e with the variables as they are now.
+func (d *Dispatcher) Explain(e *Expr) (*Explanation, error) {
+	c := d.newCall(d.Default)
+	defer c.end(nil)
+	c.gather(e)
+	x := &explainer{call: c, names: map[op.BufferID]string{}}
+	return &x.Explanation, d.Call(func() error {
+		top := &requestList{parent: -1}
+		for i := range c.launches {
+			if err := x.addSteps(top, &c.launches[i], c.launches[i].steps); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type explainer struct {
+	Explanation
+	call  *call
 	names map[op.BufferID]string
 }
 
-// Explain plans n with the variables as they are now.
-func (d *Dispatcher) Explain(n *Expr) (*Explanation, error) {
-	c := d.newCall(d.Default)
-	defer c.end(nil)
-	c.gather([]*Expr{n})
-	e := &Explanation{names: map[op.BufferID]string{}}
-	return e, d.Call(func() error { return e.add(c, c.units, -1) })
+// A requestList is the requests of a graph, of a loop's body or of an arm of a branch.
+type requestList struct {
+	// parent is the index of the loop or the branch, or -1.
+	parent  int
+	hazards hazard.Graph[*schedule.Allocation]
+	// last has the index of each request's last launch.
+	last []int
 }
 
-// ends are the first and the last launch of a piece, counted from 1.
-type ends struct{ first, last int }
-
-func (e *Explanation) add(c *call, units []unit, parent int) error {
-	trackers := map[*schedule.Allocation]*hazard.Tracker[ends]{}
-	var barriers barriers
-	for i := range units {
-		u := &units[i]
-		job := c.job(u)
-		if job.Err != nil {
-			return job.Err
+func (x *explainer) addSteps(list *requestList, l *launch, steps []Step) error {
+	for i := range steps {
+		s := &steps[i]
+		var r schedule.Request
+		x.call.fill(&r, l, s)
+		if r.Err != nil {
+			return r.Err
 		}
-		at := ends{first: len(e.Launches) + 1}
-		var err error
-		if u.segment != nil {
-			at.last, err = e.addSegment(c, u, &job, parent)
+		first := len(x.Launches)
+		last, err := first, error(nil)
+		if seg := l.segment(s); seg != nil {
+			x.nameMemory(seg, l, r.Uses)
+			last, err = x.addSegment(&r.Work, list.parent)
 		} else {
-			at.last, err = at.first, e.addStep(c, u, parent)
+			err = x.addStep(l, s, list.parent)
 		}
 		if err != nil {
 			return err
 		}
-		if at.last >= at.first {
-			e.connect(trackers, job.Uses, at)
-			barriers.connect(e, &job, at)
+		if last >= first {
+			x.addEdges(list, &r, first)
+			list.last = append(list.last, last)
 		}
 	}
 	return nil
 }
 
-func (e *Explanation) addStep(c *call, u *unit, parent int) error {
-	launch := op.Launch{Steps: []string{u.step.name()}, Parent: parent, Note: "the graph is cut here, as this needs the host"}
-	switch kind := u.step.Kind; {
-	case u.step.Controls() || u.step.Op.Kind == op.CopyOp || u.step.Op.Kind == op.FillOp || kind == UploadOp || kind == DownloadOp:
-		launch.Kind = u.step.Label()
-	default:
-		launch.Kind = map[Kind]string{DeviceOp: "kernel", HostOp: "host", RecordOp: "record", AwaitOp: "await"}[kind]
+func (x *explainer) addStep(l *launch, s *Step, parent int) error {
+	note := "the graph is cut here, as this needs the host"
+	if s.Env.serial {
+		note = "it runs by itself, for Serial or WithChecks"
+	} else if s.IsControlFlow() {
+		note = "the host steers it, as a step inside it needs the host"
 	}
-	if u.step.Env.serial {
-		launch.Note = "it runs by itself, for Serial or WithChecks"
-	} else if u.step.Controls() {
-		launch.Note = "the host steers it, as a step inside it needs the host"
-	}
-	e.Launches = append(e.Launches, launch)
-	self := len(e.Launches) - 1
-	if err := e.add(c, u.body, self); err != nil {
+	self := len(x.Launches)
+	x.Launches = append(x.Launches, op.Launch{Kind: s.kindName(), Steps: []string{s.name()}, Parent: parent, Note: note})
+	if err := x.addSteps(&requestList{parent: self}, l, s.Inner); err != nil {
 		return err
 	}
-	return e.add(c, u.rest, self)
+	return x.addSteps(&requestList{parent: self}, l, s.Otherwise)
 }
 
-func (e *Explanation) addSegment(c *call, u *unit, job *schedule.Request, parent int) (last int, err error) {
-	part, err := c.device.Executor.Explain(job.Work.Graph, job.Work.Slots)
+func (s *Step) kindName() string {
+	if s.IsControlFlow() || s.Op.Kind == op.CopyOp || s.Op.Kind == op.FillOp {
+		return s.Label()
+	}
+	return map[Kind]string{DeviceOp: "kernel", HostOp: "host", RecordOp: "record", AwaitOp: "await"}[s.Kind]
+}
+
+// nameMemory names the buffers of a segment. One that a variable holds whole takes its name.
+func (x *explainer) nameMemory(seg *segment, l *launch, uses []schedule.Use) {
+	for _, use := range uses {
+		if use.Memory != nil {
+			x.names[use.Memory.ID] = use.Memory.Name()
+		}
+	}
+	for i, buffer := range x.call.slotValues(seg, l.bindings).buffers {
+		v, isVar := seg.slots[i].operand.(*Var)
+		if isVar && buffer != nil && buffer.Value.Len == buffer.Memory.Bytes {
+			x.names[buffer.Memory.ID] = v.Name
+		}
+	}
+}
+
+// addSegment adds the executor's plan, and returns its last outermost launch, or -1.
+func (x *explainer) addSegment(w *op.Work, parent int) (last int, err error) {
+	plan, err := x.call.dispatcher.Executor.Explain(w.Graph, w.Slots)
 	if err != nil {
 		return 0, err
 	}
-	for _, use := range job.Uses {
-		if use.Memory != nil {
-			e.names[use.Memory.ID] = use.Memory.Name()
+	base, last := len(x.Launches), -1
+	for i, launch := range plan.Launches {
+		if launch.Parent < 0 {
+			launch.Parent, last = parent, base+i
+		} else {
+			launch.Parent += base
 		}
+		x.Launches = append(x.Launches, launch)
 	}
-	for i, buffer := range c.bind(u.segment, u.outer).buffers {
-		if v, ok := u.segment.slots[i].operand.(*Var); ok && buffer != nil && buffer.Value.Len == buffer.Memory.Bytes {
-			e.names[buffer.Memory.ID] = v.Name
-		}
-	}
-	base := len(e.Launches)
-	for _, launch := range part.Launches {
-		if launch.Parent += base; launch.Parent < base {
-			launch.Parent, last = parent, len(e.Launches)+1
-		}
-		e.Launches = append(e.Launches, launch)
-	}
-	for _, edge := range part.Edges {
-		edge.From, edge.To = edge.From+base, edge.To+base
-		name := e.names[edge.Range.Buffer]
+	for _, edge := range plan.Edges {
+		edge.From += base
+		edge.To += base
+		name := x.names[edge.Range.Buffer]
 		if edge.Range.Buffer == 0 {
 			name = ""
 		} else if name == "" {
 			name = "scratch"
 		}
-		e.Edges, e.Memory = append(e.Edges, edge), append(e.Memory, name)
+		x.addEdge(edge, name)
 	}
-	e.Notes, e.ScratchBytes = append(e.Notes, part.Notes...), max(e.ScratchBytes, part.ScratchBytes)
+	x.Notes = append(x.Notes, plan.Notes...)
+	x.ScratchBytes = max(x.ScratchBytes, plan.ScratchBytes)
 	return last, nil
 }
 
-// connect adds the edges that lead to a piece from those before it.
-func (e *Explanation) connect(trackers map[*schedule.Allocation]*hazard.Tracker[ends], uses []schedule.Use, at ends) {
-	linked := map[ends]bool{at: true}
-	for _, u := range uses {
-		if trackers[u.Memory] == nil {
-			trackers[u.Memory] = new(hazard.Tracker[ends])
+func (x *explainer) addEdge(edge op.Edge, memory string) {
+	x.Edges = append(x.Edges, edge)
+	x.Memory = append(x.Memory, memory)
+}
+
+// addEdges adds those from the earlier requests of a list to the first launch of r.
+func (x *explainer) addEdges(list *requestList, r *schedule.Request, first int) {
+	uses := make([]hazard.Use[*schedule.Allocation], len(r.Uses))
+	for i, u := range r.Uses {
+		uses[i] = hazard.Use[*schedule.Allocation]{Space: u.Memory, Lo: u.Lo, Hi: u.Hi, Access: u.Access}
+	}
+	linked := map[int]bool{}
+	for _, e := range list.hazards.Add(uses, r.Barrier) {
+		edge := op.Edge{From: list.last[e.From], To: first, Reason: e.Reason}
+		edge.Range.Off, edge.Range.Len = e.Lo, e.Hi-e.Lo
+		switch {
+		case e.Reason == hazard.BarrierReason:
+			x.addEdge(edge, "")
+		case linked[e.From]:
+		case e.Space != nil:
+			x.addEdge(edge, e.Space.Name())
+		default:
+			edge.Range.Off -= uses[e.Use].Lo
+			x.addEdge(edge, "a Go slice")
 		}
-		write := u.Access&op.Write != 0
-		trackers[u.Memory].Conflicts(u.Lo, u.Hi, write, func(c hazard.Conflict[ends]) {
-			if linked[c.User] {
-				return
-			}
-			linked[c.User] = true
-			edge := op.Edge{
-				From: c.User.last - 1, To: at.first - 1, Reason: reason(c.Wrote, u.Access),
-				Range: op.Range{Off: c.Lo, Len: c.Hi - c.Lo},
-			}
-			name := "a Go slice"
-			if u.Memory != nil {
-				name = u.Memory.Name()
-			} else {
-				edge.Range.Off -= u.Lo
-			}
-			e.Edges, e.Memory = append(e.Edges, edge), append(e.Memory, name)
-		})
-		trackers[u.Memory].Record(u.Lo, u.Hi, write, at)
+		linked[e.From] = true
 	}
-}
-
-// barriers adds the edges of pieces that are ordered with all others.
-type barriers struct {
-	// last is the latest piece that all later ones wait for, and since holds the
-	// pieces that none has waited for.
-	last  ends
-	since []ends
-}
-
-func (b *barriers) connect(e *Explanation, job *schedule.Request, at ends) {
-	before := []ends{b.last}
-	if job.AfterAll {
-		before, b.since = b.since, nil
-	}
-	for _, from := range before {
-		if from != (ends{}) {
-			e.Edges, e.Memory = append(e.Edges, op.Edge{From: from.last - 1, To: at.first - 1, Reason: "barrier"}), append(e.Memory, "")
-		}
-	}
-	if b.since = append(b.since, at); job.BeforeAll {
-		b.last = at
-	}
-}
-
-func reason(wrote bool, access op.Access) string {
-	switch {
-	case !wrote:
-		return hazard.WriteAfterRead
-	case access.Reads():
-		return hazard.ReadAfterWrite
-	}
-	return hazard.WriteAfterWrite
 }

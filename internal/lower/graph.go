@@ -3,116 +3,111 @@ package lower
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/recent"
 )
 
-// maxShapes is how many of a graph's recent shapes stay built on each device.
-const maxShapes = 8
-
-// Graph is a list of nodes that is lowered once for each device.
+// Graph is a list of exprs that is lowered once for each device.
 type Graph struct {
 	Name string
 	// Expr launches the graph.
 	Expr Expr
 
-	closed atomic.Bool
-	nodes  atomic.Pointer[[]*Expr]
+	// exprs is nil once the graph is closed.
+	exprs atomic.Pointer[[]*Expr]
 
-	mu sync.Mutex
-	// recent has, for each device, the lowering used last first.
-	recent map[*Dispatcher][]*lowering
+	mu      sync.Mutex
+	history map[*Dispatcher]*history
 }
 
-// Init makes g the graph of nodes.
-func (g *Graph) Init(name string, nodes []*Expr) {
-	g.Name, g.recent = name, map[*Dispatcher][]*lowering{}
-	g.Expr.Kind, g.Expr.Detail = GraphOp, &Detail{Name: name, Graph: g}
-	g.nodes.Store(&nodes)
+// A history is what a graph keeps for one device. Of earlier lowerings only the shapes
+// can serve again.
+type history struct {
+	latest *lowering
+	shapes recent.List[shape]
 }
 
-// asGraph returns a graph of n alone, which lasts as long as n. It saves planning a
+// Init makes g the graph of exprs.
+func (g *Graph) Init(name string, exprs []*Expr) {
+	g.Name = name
+	g.Expr.Kind = GraphOp
+	g.Expr.Detail = &Detail{Name: name, Graph: g}
+	g.history = map[*Dispatcher]*history{}
+	g.exprs.Store(&exprs)
+}
+
+// asGraph returns a graph of e alone, which lasts as long as e. It saves planning a
 // loop again each time that it is run.
-func (n *Expr) asGraph() *Expr {
-	if n.own.Load() == nil {
+func (e *Expr) asGraph() *Expr {
+	if e.own.Load() == nil {
 		g := new(Graph)
-		g.Init("", []*Expr{n})
-		n.own.CompareAndSwap(nil, g)
+		g.Init("", []*Expr{e})
+		e.own.CompareAndSwap(nil, g)
 	}
-	return &n.own.Load().Expr
+	return &e.own.Load().Expr
 }
+
+func (g *Graph) isClosed() bool { return g.exprs.Load() == nil }
 
 func (g *Graph) body() ([]*Expr, error) {
-	if nodes := g.nodes.Load(); nodes != nil {
-		return *nodes, nil
+	if exprs := g.exprs.Load(); exprs != nil {
+		return *exprs, nil
 	}
 	return nil, fmt.Errorf("%w: graph %q is used after its Close", op.ErrClosed, g.Name)
 }
 
 // lowered returns the graph's lowering for x's device and values. The caller must
-// release it.
+// release its shape.
 func (g *Graph) lowered(x *expander) (*lowering, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	nodes, err := g.body()
+	exprs, err := g.body()
 	if err != nil {
 		return nil, err
 	}
-	recent := g.recent[x.device]
-	if len(recent) > 0 {
-		if l := x.refresh(recent[0]); l != nil {
-			recent[0] = l
-			l.retain()
-			return l, nil
-		}
-	} else {
-		maps.DeleteFunc(g.recent, func(d *Dispatcher, _ []*lowering) bool { return d.Closed() })
+	h := g.history[x.dispatcher]
+	if h == nil {
+		maps.DeleteFunc(g.history, func(d *Dispatcher, _ *history) bool { return d.Closed() })
+		h = new(history)
+		g.history[x.dispatcher] = h
+	} else if h.latest != nil {
+		h.latest = x.refresh(h.latest)
 	}
-	l := x.lower(g.Name, x.expand(nil, nodes, new(Env).named(g.Name)), recent)
-	l.retain()
-	l.retain()
-	kept := []*lowering{l}
-	for _, old := range recent {
-		if len(kept) == maxShapes || sameShapes(old, l) {
+	if h.latest == nil {
+		h.latest = x.lower(g.Name, x.expand(nil, new(Env).nested(g.Name), exprs...), h.shapes)
+		h.keep(h.latest.shape)
+	}
+	h.latest.shape.retain()
+	return h.latest, nil
+}
+
+// keep takes over a retained shape, in place of any that has no other graphs.
+func (h *history) keep(s shape) {
+	h.shapes = slices.DeleteFunc(h.shapes, func(old shape) bool {
+		contained := len(old) <= len(s) && slices.Equal(old, s[:len(old)])
+		if contained {
 			old.release()
-		} else {
-			// Only its shapes can serve again.
-			kept = append(kept, old.shapesOnly())
 		}
+		return contained
+	})
+	if evicted, full := h.shapes.Add(s); full {
+		evicted.release()
 	}
-	g.recent[x.device] = kept
-	return l, nil
-}
-
-func sameShapes(a, b *lowering) bool {
-	for i, seg := range a.segments {
-		if i >= len(b.segments) || seg.shape != b.segments[i].shape {
-			return false
-		}
-	}
-	return true
-}
-
-func (l *lowering) shapesOnly() *lowering {
-	bare := &lowering{segments: make([]*segment, len(l.segments))}
-	for i, seg := range l.segments {
-		bare.segments[i] = &segment{shape: seg.shape}
-	}
-	return bare
 }
 
 // Close frees what the devices keep for the graph, once its launches have ended.
 func (g *Graph) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.nodes.Store(nil)
-	g.closed.Store(true)
-	for _, recent := range g.recent {
-		for _, l := range recent {
-			l.release()
+	g.exprs.Store(nil)
+	for _, h := range g.history {
+		for _, s := range h.shapes {
+			s.release()
 		}
 	}
-	clear(g.recent)
+	clear(g.history)
 }

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,93 +9,79 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// steer makes the job for a loop or a branch that the host must steer. It is one
-// task, which claims all that its pieces touch and then runs them in turn.
-func (l *leaf) steer(u *unit) {
-	o := l.Op
-	o.Args = slices.Clone(o.Args)
-	var uses []schedule.Use
-	var read schedule.Request
-	flag := new([4]byte)
-	if len(o.Args) > 0 {
-		var cond *Buffer
-		if o.Args[0], cond = l.resolve(l.Operands[0]); cond != nil {
-			l.own(cond)
-			first := *cond
-			first.Value.Len = min(first.Value.Len, int64(len(flag)))
-			l.device.transfer(&first, &Slice{Bytes: flag[:]}, true, &read)
-			uses, read.Aside = append(uses, cond.use(op.Read)), true
-		}
+// steer completes the request for a loop or a branch that the host must steer. It is
+// one task, which claims all that the steps inside touch, and then runs them in turn.
+func (c *call) steer(r *schedule.Request, l *launch, s *Step, o *op.Op) {
+	if r.Err == nil {
+		r.Err = o.Check(nil, nil)
 	}
-	if l.job.Err == nil {
-		l.fail(o.Check(nil, nil))
-	}
-	sure := o.Kind == op.RepeatOp && o.Domain.Size.X > 0
-	body, rest := l.inner(u.body, &uses, sure), l.inner(u.rest, &uses, false)
-	l.call.uses = append(l.call.uses[:l.first], merge(uses)...)
+	body := c.enclose(r, l, s.Inner, surelyRuns(o))
+	otherwise := c.enclose(r, l, s.Otherwise, false)
+	r.Uses = footprint(r.Uses)
 
-	stream := l.stream
-	l.job.Run = func(context.Context) error {
-		q := schedule.Sequence{Stream: stream}
-		err := runRounds(&o, &q, body, rest, func() (bool, error) {
-			if err := q.Do(read); err != nil {
-				return false, err
-			}
-			err := q.Wait()
-			return *flag != [4]byte{}, err
-		})
-		// The task must outlast its pieces, whatever has failed.
-		if last := q.Wait(); err == nil {
-			err = last
-		}
-		return err
+	stream := c.stream
+	r.Run = func(context.Context) error {
+		q := &schedule.Sequence{Stream: stream}
+		err := op.Steer(o.Domain.Size.X, conditionReader(q, o), runner(q, body), runner(q, otherwise))
+		// The task must outlast the steps inside it, whatever has failed.
+		return cmp.Or(err, q.Wait())
 	}
 }
 
-// inner returns the jobs of units, and gives the job that runs them their order.
-func (l *leaf) inner(units []unit, uses *[]schedule.Use, sure bool) []schedule.Request {
-	jobs, outer := make([]schedule.Request, len(units)), &l.job
-	for i := range units {
-		job := l.call.job(&units[i])
-		l.fail(job.Err)
-		for _, use := range job.Uses {
-			if !sure {
-				use.Access |= op.Read
+// enclose returns the requests of steps, and moves their place in the order to outer.
+func (c *call) enclose(outer *schedule.Request, l *launch, steps []Step, surelyRun bool) []schedule.Request {
+	requests := make([]schedule.Request, len(steps))
+	for i := range steps {
+		var r schedule.Request
+		c.fill(&r, l, &steps[i])
+		for _, use := range r.Uses {
+			if !surelyRun {
+				use.Access = mayNotRun(use.Access)
 			}
-			*uses = append(*uses, use)
+			outer.Uses = append(outer.Uses, use)
 		}
-		for _, e := range job.Awaits {
+		for _, e := range r.Awaits {
 			if !slices.Contains(outer.Records, e) {
 				outer.Awaits = append(outer.Awaits, e)
 			}
 		}
-		outer.Records, outer.After = append(outer.Records, job.Records...), append(outer.After, job.After...)
-		outer.AfterAll, outer.BeforeAll = outer.AfterAll || job.AfterAll, outer.BeforeAll || job.BeforeAll
-		jobs[i] = schedule.Request{Name: job.Name, Work: job.Work, Run: job.Run}
+		outer.Records = append(outer.Records, r.Records...)
+		outer.After = append(outer.After, r.After...)
+		outer.Barrier = outer.Barrier.Or(r.Barrier)
+		outer.Err = cmp.Or(outer.Err, r.Err)
+		requests[i] = unordered(&r)
 	}
-	return jobs
+	return requests
 }
 
-func runRounds(o *op.Op, q *schedule.Sequence, body, rest []schedule.Request, test func() (bool, error)) error {
-	rounds := o.Domain.Size.X
-	if o.Kind == op.IfOp {
-		rounds = 1
+// unordered returns what r runs, for a Sequence whose task has claimed its place.
+func unordered(r *schedule.Request) schedule.Request {
+	return schedule.Request{Name: r.Name, Work: r.Work, Run: r.Run}
+}
+
+// conditionReader returns nil for a Repeat, which has no condition.
+func conditionReader(q *schedule.Sequence, o *op.Op) func([]byte) error {
+	if o.Kind == op.RepeatOp {
+		return nil
 	}
-	for range rounds {
-		jobs := body
-		if o.Kind != op.RepeatOp {
-			switch holds, err := test(); {
-			case err != nil || !holds && o.Kind == op.WhileOp:
+	first := o.Args[0].Range
+	first.Len = op.ConditionBytes
+	return func(condition []byte) error {
+		download := &op.Transfer{Device: first, Host: condition, Download: true}
+		if err := q.Do(schedule.Request{Work: op.Work{Transfer: download}, Aside: true}); err != nil {
+			return err
+		}
+		return q.Wait()
+	}
+}
+
+func runner(q *schedule.Sequence, requests []schedule.Request) func() error {
+	return func() error {
+		for _, r := range requests {
+			if err := q.Do(r); err != nil {
 				return err
-			case !holds:
-				jobs = rest
 			}
 		}
-		for _, job := range jobs {
-			if err := q.Do(job); err != nil {
-				return err
-			}
-		}
+		return nil
 	}
-	return nil
 }

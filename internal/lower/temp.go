@@ -7,12 +7,18 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// A temporary that only one segment uses is the planner's. One that several tasks
-// use needs a buffer, which it keeps while some Do on the stream is unfinished, so
-// a long queue of launches needs no more memory than one.
-type leases struct {
-	mu sync.Mutex
-	on map[*schedule.Stream]*lease
+// Temp is scratch memory.
+//
+// A temporary that only one run of one segment uses is left to the planner. Any other
+// needs a buffer, which it keeps while some Do on the stream is unfinished, so a long
+// queue of launches needs no more memory than one.
+type Temp struct {
+	Type  op.Type
+	Bytes int64
+	Err   error
+
+	mu     sync.Mutex
+	leases map[*schedule.Stream]*lease
 }
 
 type lease struct {
@@ -20,18 +26,11 @@ type lease struct {
 	users int
 }
 
-func (t *Temp) resolve(c *Content) (op.Value, *Buffer, error) {
-	if c.Buffer == nil {
-		return op.Value{}, nil, c.Go.(error)
-	}
-	return c.Buffer.Value, c.Buffer, nil
-}
-
-// acquire returns the temporary's buffer on a stream, or else the error as Go.
+// acquire returns the temporary's buffer on a stream, or else content that is an error.
 func (t *Temp) acquire(s *schedule.Stream) *Content {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	l := t.on[s]
+	l := t.leases[s]
 	if l == nil {
 		if t.Err != nil {
 			return &Content{Go: t.Err}
@@ -41,11 +40,11 @@ func (t *Temp) acquire(s *schedule.Stream) *Content {
 			return &Content{Go: err}
 		}
 		a.SetName("a temporary")
-		if t.on == nil {
-			t.on = map[*schedule.Stream]*lease{}
+		if t.leases == nil {
+			t.leases = map[*schedule.Stream]*lease{}
 		}
 		l = &lease{Content: Content{Buffer: NewBuffer(a, t.Type)}}
-		t.on[s] = l
+		t.leases[s] = l
 	}
 	l.users++
 	return &l.Content
@@ -54,50 +53,117 @@ func (t *Temp) acquire(s *schedule.Stream) *Content {
 func (t *Temp) release(s *schedule.Stream) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if l := t.on[s]; l.users > 1 {
-		l.users--
-	} else {
-		delete(t.on, s)
+	l := t.leases[s]
+	l.users--
+	if l.users == 0 {
+		delete(t.leases, s)
 		l.Buffer.Memory.Close()
 	}
 }
 
-// noteTemp notes that a piece uses o, and gives it a buffer if another does too.
-// A piece that is not one run of one segment passes nil.
-func (c *call) noteTemp(o Operand, by *unit) {
-	t, ok := o.(*Temp)
-	if !ok || c.shared[t] != nil {
-		return
+// scratchIDs numbers the temporaries of a segment that are left to the planner.
+type scratchIDs map[*Temp]op.BufferID
+
+func (ids *scratchIDs) value(t *Temp) (op.Value, error) {
+	if *ids == nil {
+		*ids = scratchIDs{}
 	}
-	if c.private == nil {
-		c.private, c.shared = map[*Temp]*unit{}, map[*Temp]*Content{}
+	id, known := (*ids)[t]
+	if !known {
+		id = op.TempBuffer(len(*ids))
+		(*ids)[t] = id
 	}
-	if other := c.private[t]; by != nil && (other == nil || other == by) {
-		c.private[t] = by
-		return
-	}
-	content := t.acquire(c.stream)
-	if c.shared[t] = content; content.Buffer != nil {
-		c.jobs = append(c.jobs, zero(content.Buffer))
+	return op.Memory(t.Type, op.Range{Buffer: id, Len: t.Bytes}), t.Err
+}
+
+// A tempUse says how a call uses a temporary: content is set if it has a buffer.
+type tempUse struct {
+	user    segmentRun
+	content *Content
+}
+
+// A segmentRun is a segment that runs exactly once in a launch. The zero value stands
+// for any other user.
+type segmentRun struct {
+	launch *launch
+	step   *Step
+}
+
+// findTemps gives a buffer to each temporary of the call that needs one.
+func (c *call) findTemps() {
+	for i := range c.launches {
+		l := &c.launches[i]
+		for j := range l.steps {
+			s := &l.steps[j]
+			c.noteTemps(l, s, segmentRun{l, s})
+			repeated := func(inner *Step) { c.noteTemps(l, inner, segmentRun{}) }
+			eachStep(s.Inner, repeated)
+			eachStep(s.Otherwise, repeated)
+		}
 	}
 }
 
-// returnTemps gives back the buffers of temporaries once the call's work has ended.
-func (c *call) returnTemps(work *schedule.Task) {
-	if len(c.shared) == 0 {
+func (c *call) noteTemps(l *launch, s *Step, run segmentRun) {
+	if seg := l.segment(s); seg != nil {
+		for _, index := range seg.varying {
+			c.noteTemp(seg.slots[index].operand, run)
+		}
 		return
 	}
-	shared, stream := c.shared, c.stream
-	release := func() {
-		for t, content := range shared {
-			if content.Buffer != nil {
-				t.release(stream)
-			}
+	for _, operand := range s.Operands {
+		c.noteTemp(operand, segmentRun{})
+	}
+	for _, use := range s.Declared() {
+		c.noteTemp(use.Operand, segmentRun{})
+	}
+}
+
+func (c *call) noteTemp(operand Operand, user segmentRun) {
+	t, isTemp := operand.(*Temp)
+	if !isTemp {
+		return
+	}
+	if c.temps == nil {
+		c.temps = map[*Temp]tempUse{}
+	}
+	use, seen := c.temps[t]
+	onlyUser := user != segmentRun{} && (!seen || use.user == user)
+	switch {
+	case use.content != nil:
+	case onlyUser:
+		c.temps[t] = tempUse{user: user}
+	default:
+		content := t.acquire(c.stream)
+		c.temps[t] = tempUse{content: content}
+		if content.Buffer != nil {
+			c.requests = append(c.requests, zeroing(content.Buffer))
 		}
 	}
-	if work == nil {
+}
+
+// returnTemps gives back the buffers of temporaries once the call's task has ended.
+func (c *call) returnTemps(task *schedule.Task) {
+	var leased []*Temp
+	for t, use := range c.temps {
+		if use.content != nil && use.content.Buffer != nil {
+			leased = append(leased, t)
+		}
+	}
+	if leased != nil {
+		releaseTemps(leased, c.stream, task)
+	}
+}
+
+// releaseTemps releases temporaries once task, which may be nil, has ended.
+func releaseTemps(temps []*Temp, stream *schedule.Stream, task *schedule.Task) {
+	release := func() {
+		for _, t := range temps {
+			t.release(stream)
+		}
+	}
+	if task == nil {
 		release()
 	} else {
-		stream.Scheduler.Afterwards(work, release)
+		stream.Scheduler.Afterwards(task, release)
 	}
 }

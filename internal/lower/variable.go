@@ -20,9 +20,9 @@ type Var struct {
 	current  atomic.Pointer[version]
 }
 
-// Content is a value of a variable.
+// Content is a value of a variable, or the buffer of a temporary.
 type Content struct {
-	// Go is the value as its user gave it.
+	// Go is the value as its user gave it, or why a temporary has no buffer.
 	Go any
 	// Buffer is set for a buffer, and Value for a scalar that a kernel can take.
 	Buffer *Buffer
@@ -35,6 +35,17 @@ type Binding struct {
 	Content *Content
 }
 
+// lookUp returns the content of the last binding of v, or nil.
+func lookUp(bindings []Binding, v *Var) *Content {
+	for _, b := range slices.Backward(bindings) {
+		if b.Var == v {
+			return b.Content
+		}
+	}
+	return nil
+}
+
+// A version is a value that a variable has had since the moment stamp.
 type version struct {
 	Content
 	stamp uint64
@@ -82,106 +93,55 @@ func (v *version) at(moment uint64) *version {
 // Current returns the variable's latest value.
 func (v *Var) Current() *Content { return &v.current.Load().Content }
 
-// A scope is one Do's view of the variables.
-type scope struct {
+// A snapshot is one Do's view of the variables.
+type snapshot struct {
 	// moment is 0 until the first variable is read.
-	moment  uint64
+	moment uint64
+	// holders lists the Launches of the variables that have been read.
 	holders []*schedule.Pending
 }
 
-func (s *scope) get(v *Var, bindings []Binding) *Content {
+func (s *snapshot) get(v *Var, bindings []Binding) *Content {
 	if n := len(s.holders); n == 0 || s.holders[n-1] != &v.Launches {
 		s.holders = append(s.holders, &v.Launches)
 	}
-	for _, b := range slices.Backward(bindings) {
-		if b.Var == v {
-			return b.Content
-		}
+	if bound := lookUp(bindings, v); bound != nil {
+		return bound
 	}
 	if s.moment == 0 {
 		clock.Lock()
-		s.moment, clock.readers = clock.now, append(clock.readers, clock.now)
+		s.moment = clock.now
+		clock.readers = append(clock.readers, s.moment)
 		clock.Unlock()
 	}
 	return &v.current.Load().at(s.moment).Content
 }
 
-func (s *scope) close() {
+func (s *snapshot) close() {
 	if s.moment != 0 {
 		clock.Lock()
 		i := slices.Index(clock.readers, s.moment)
 		clock.readers = slices.Delete(clock.readers, i, i+1)
 		clock.Unlock()
 	}
-	clear(s.holders)
-	s.moment, s.holders = 0, s.holders[:0]
+	s.moment, s.holders = 0, emptied(s.holders)
 }
 
-// resolve returns what a kernel takes for a variable with this content.
-func (v *Var) resolve(c *Content) (op.Value, *Buffer, error) {
+// resolve returns what a kernel takes for a variable or a temporary with this content.
+func (c *Content) resolve(operand Operand) (op.Value, error) {
+	v, isVar := operand.(*Var)
 	switch {
 	case c.Buffer != nil:
-		return c.Buffer.Value, c.Buffer, nil
+		return c.Buffer.Value, nil
+	case !isVar:
+		return op.Value{}, c.Go.(error)
 	case v.Memory:
-		return op.Value{}, nil, fmt.Errorf("kernflow: variable %q has no buffer: Set one, or bind one with Graph.With", v.Name)
+		const advice = "Set one, or bind one with Graph.With"
+		return op.Value{}, fmt.Errorf("kernflow: variable %q has no buffer: %s", v.Name, advice)
 	case c.Value.Kind == 0:
-		return op.Value{}, nil, fmt.Errorf("kernflow: variable %q holds a %T, which no kernel can take: a buffer needs NewBufferVar", v.Name, c.Go)
+		const advice = "which no kernel can take: a buffer needs NewBufferVar"
+		return op.Value{}, fmt.Errorf("kernflow: variable %q holds a %T, %s", v.Name, c.Go, advice)
 	default:
-		return c.Value, nil, nil
+		return c.Value, nil
 	}
-}
-
-// Reader gives a Dynamic function its variables, and notes which it reads.
-type Reader struct {
-	mu       sync.Mutex
-	scope    *scope
-	bindings []Binding
-	reads    []Binding
-}
-
-// Get returns the value that v has for the Do that called the function.
-func (r *Reader) Get(v *Var) *Content {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.scope == nil {
-		return v.Current()
-	}
-	c := r.scope.get(v, r.bindings)
-	if n := len(r.reads); n == 0 || r.reads[n-1].Var != v {
-		r.reads = append(r.reads, Binding{v, c})
-	}
-	return c
-}
-
-// An evaluation is the result of a Dynamic function, with the values that it read.
-// With err, result is the last good one: the best guess at what is now spoiled.
-type evaluation struct {
-	result *Expr
-	reads  []Binding
-	err    error
-}
-
-func (s *scope) unchanged(reads, bindings []Binding) bool {
-	return !slices.ContainsFunc(reads, func(r Binding) bool { return s.get(r.Var, bindings) != r.Content })
-}
-
-func (s *scope) evaluate(n *Expr, bindings []Binding) *evaluation {
-	last := n.evaluated.Load()
-	if last != nil && s.unchanged(last.reads, bindings) {
-		return last
-	}
-	e, r := new(evaluation), &Reader{scope: s, bindings: bindings}
-	e.err = schedule.Protect(n.Name, func() error {
-		e.result = n.Dynamic(r)
-		return nil
-	})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	e.reads, r.scope = r.reads, nil
-	if e.err == nil {
-		n.evaluated.Store(e)
-	} else if last != nil {
-		e.result = last.result
-	}
-	return e
 }

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,59 +10,57 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// Verify returns a task that runs each segment of n both optimised and with no
-// optimisation, from the same data, and fails if the results differ. It keeps the
-// memory to itself meanwhile, and leaves it as it was. Of the other pieces it runs
-// those that change only device memory, and it runs each loop around them once.
-func (d *Dispatcher) Verify(n *Expr) (task *schedule.Task, finding *error) {
+// Verify returns a task that runs each segment of e both optimised and with no
+// optimisation, from the same data. It keeps the memory to itself meanwhile, and leaves
+// it as it was. Of the other steps it runs those that change only device memory, and it
+// runs each loop around them once.
+//
+// What it finds is in finding once the task has ended, and is not the task's failure,
+// which Sync would report again.
+func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 	c := d.newCall(d.Default)
 	defer func() {
 		c.end(task)
-		runtime.KeepAlive(n)
+		runtime.KeepAlive(e)
 	}()
-	c.gather([]*Expr{n})
-	v := &verifier{device: d, sequence: schedule.Sequence{Stream: d.Default}}
-	var jobs []schedule.Request
+	c.gather(e)
+	var requests []schedule.Request
 	var uses []schedule.Use
 	finding = new(error)
-	eachUnit(c.units, func(u *unit) {
-		job := c.job(u)
-		if *finding == nil {
-			*finding = job.Err
-		}
-		if u.segment != nil || u.step.Kind == UploadOp || u.step.Kind == DeviceOp && !u.step.Controls() {
-			job.Uses = slices.Clone(job.Uses)
-			jobs, uses = append(jobs, job), append(uses, job.Uses...)
+	c.eachRequest(func(_ *launch, s *Step, r *schedule.Request) {
+		*finding = cmp.Or(*finding, r.Err)
+		if s.Kind == segmentOp || s.Kind == UploadOp || s.Kind == DeviceOp && !s.IsControlFlow() {
+			r.Uses = slices.Clone(r.Uses)
+			requests = append(requests, *r)
+			uses = append(uses, r.Uses...)
 		}
 	})
 	if *finding != nil {
-		return schedule.Failed(nil), finding
+		return schedule.Join(), finding
 	}
-	// A finding goes around the task, whose failure Sync would report again.
-	run := func(context.Context) error {
-		var err error
-		*finding, err = v.run(jobs, uses)
+	run := func(context.Context) (err error) {
+		*finding, err = verifier{d}.run(requests, uses)
 		return err
 	}
 	// As a barrier that only reads, it neither mends nor spoils the device's memory.
 	claims := slices.Clone(uses)
 	for i, u := range claims {
-		if claims[i].Access |= op.Read; u.Memory == nil || u.Memory.Scheduler == d.Scheduler {
+		claims[i].Access |= op.Read
+		if u.Memory == nil || u.Memory.Scheduler == d.Scheduler {
 			claims[i].Access = op.Read
 		}
 	}
-	c.jobs = append(c.jobs, schedule.Request{Name: "Verify", Run: run, Uses: merge(claims), AfterAll: true, BeforeAll: true})
-	return d.Default.Submit(&schedule.Batch{Requests: c.jobs}), finding
+	barrier := hazard.Barrier{AfterAll: true, BeforeAll: true}
+	c.requests = append(c.requests, schedule.Request{Name: "Verify", Run: run, Uses: footprint(claims), Barrier: barrier})
+	return d.Default.Submit(&schedule.Batch{Requests: c.requests}), finding
 }
 
-type verifier struct {
-	device   *Dispatcher
-	sequence schedule.Sequence
-}
+type verifier struct{ *Dispatcher }
 
 // An image is a copy, on the host, of the memory that some uses touch. What they
 // only read is there too, as a faulty kernel may write it.
@@ -79,7 +78,7 @@ func save(uses []schedule.Use) (*image, error) {
 	for i := range uses {
 		uses[i].Access = op.Write
 	}
-	im := &image{uses: merge(uses)}
+	im := &image{uses: footprint(uses)}
 	for _, u := range im.uses {
 		data := make([]byte, u.Hi-u.Lo)
 		if err := u.Memory.Scheduler.Executor.Read(data, rangeOf(u)); err != nil {
@@ -100,16 +99,16 @@ func (im *image) restore() error {
 }
 
 // run returns what it found, and apart from that any failure to restore the memory.
-func (v *verifier) run(jobs []schedule.Request, uses []schedule.Use) (finding, lost error) {
+func (v verifier) run(requests []schedule.Request, uses []schedule.Use) (finding, lost error) {
 	original, err := save(uses)
 	if err != nil {
 		return err, nil
 	}
-	for _, job := range jobs {
-		if job.Work.Graph != nil {
-			finding = v.segment(job)
+	for _, r := range requests {
+		if r.Work.Graph != nil {
+			finding = v.segment(r)
 		} else {
-			finding = v.do(schedule.Request{Name: job.Name, Work: job.Work, Run: job.Run})
+			finding = v.do(unordered(&r))
 		}
 		if finding != nil {
 			break
@@ -118,54 +117,47 @@ func (v *verifier) run(jobs []schedule.Request, uses []schedule.Use) (finding, l
 	return finding, original.restore()
 }
 
-func (v *verifier) do(job schedule.Request) error {
-	q := v.sequence
-	return errors.Join(q.Do(job), q.Wait())
+func (v verifier) do(r schedule.Request) error {
+	q := schedule.Sequence{Stream: v.Default}
+	return errors.Join(q.Do(r), q.Wait())
 }
 
-func (v *verifier) segment(job schedule.Request) error {
-	before, err := save(job.Uses)
+func (v verifier) segment(r schedule.Request) error {
+	before, err := save(r.Uses)
 	if err != nil {
 		return err
 	}
-	ops := job.Work.Graph.Ops
-	difference, err := v.compare(job, ops, before)
+	ops := r.Work.Graph.Ops
+	difference, err := v.compare(r, ops, before)
 	if err != nil || difference == "" {
 		return err
 	}
+	// The shortest run of ops that differs ends with the one to blame.
 	first := sort.Search(len(ops)-1, func(i int) bool {
-		found, _ := v.compare(job, ops[:i+1], before)
+		found, _ := v.compare(r, ops[:i+1], before)
 		if found != "" {
 			difference = found
 		}
 		return found != ""
 	})
-	return fmt.Errorf("kernflow: after step %s the optimised and the serial run differ %s: the step, or one before it, "+
-		"races or touches memory that it does not declare", ops[first].Name(), difference)
+	return fmt.Errorf("kernflow: after step %s the optimised and the serial run differ %s: "+
+		"the step, or one before it, races or touches memory that it does not declare",
+		ops[first].Name(), difference)
 }
 
 // compare runs ops both ways from before, and says where the results first differ.
-func (v *verifier) compare(job schedule.Request, ops []op.Op, before *image) (string, error) {
-	var results [2]*image
-	for i, passes := range []op.Passes{job.Work.Graph.Passes, 0} {
-		graph := &op.Graph{Name: job.Name, Ops: ops, Passes: passes}
-		// The second launch of a graph is the first to run as a native one.
-		var err error
-		for launch := 0; launch < 2-i && err == nil; launch++ {
-			if err = before.restore(); err == nil {
-				err = v.do(schedule.Request{Name: job.Name, Work: op.Work{Graph: graph, Slots: job.Work.Slots}})
-			}
-		}
-		v.device.Executor.Release(graph)
-		if err != nil {
-			return "", err
-		}
-		if results[i], err = save(job.Uses); err != nil {
-			return "", err
-		}
+func (v verifier) compare(r schedule.Request, ops []op.Op, before *image) (string, error) {
+	// The second launch of a graph is the first to run as a native one.
+	optimised, err := v.result(r, &op.Graph{Name: r.Name, Ops: ops, Passes: r.Work.Graph.Passes}, 2, before)
+	if err != nil {
+		return "", err
 	}
-	for i, u := range results[0].uses {
-		if a, b := results[0].data[i], results[1].data[i]; !bytes.Equal(a, b) {
+	serial, err := v.result(r, &op.Graph{Name: r.Name, Ops: ops}, 1, before)
+	if err != nil {
+		return "", err
+	}
+	for i, u := range optimised.uses {
+		if a, b := optimised.data[i], serial.data[i]; !bytes.Equal(a, b) {
 			at := 0
 			for a[at] == b[at] {
 				at++
@@ -174,4 +166,18 @@ func (v *verifier) compare(job schedule.Request, ops []op.Op, before *image) (st
 		}
 	}
 	return "", nil
+}
+
+// result launches graph in place of r's own, each time from before, and returns what it leaves.
+func (v verifier) result(r schedule.Request, graph *op.Graph, launches int, before *image) (*image, error) {
+	defer v.Executor.Release(graph)
+	for range launches {
+		if err := before.restore(); err != nil {
+			return nil, err
+		}
+		if err := v.do(schedule.Request{Name: r.Name, Work: op.Work{Graph: graph, Slots: r.Work.Slots}}); err != nil {
+			return nil, err
+		}
+	}
+	return save(r.Uses)
 }

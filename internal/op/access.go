@@ -36,18 +36,15 @@ func (o *Op) ArgAccess(i int, sig *Signature) Access {
 	switch {
 	case o.Args[i].ReadOnly:
 		return Read
-	case o.Kind == CopyOp || o.Kind == FillOp:
-		if i == 0 {
-			return Write
-		}
-		return Read
-	case o.Kind == WhileOp || o.Kind == IfOp:
+	case (o.Kind == CopyOp || o.Kind == FillOp) && i == 0:
+		return Write
+	case o.Kind != ForOp && o.Kind != LaunchOp:
 		return Read
 	case len(params) == len(o.Args):
 		return params[i].Access()
 	}
 	// With too few or too many arguments, line them up from the start, unless that
-	// plainly gives an array to a scalar.
+	// plainly gives an array to a scalar: then line them up from the end.
 	for j, v := range o.Args[:min(len(o.Args), len(params))] {
 		if params[j].Kind == ScalarParam && v.Kind == MemoryValue && v.Count() != 1 {
 			i += len(params) - len(o.Args)
@@ -89,15 +86,15 @@ func (o *Op) Params(sig *Signature) []Param {
 }
 
 // Points is the size of a ForOp, CopyOp or FillOp that has passed Check.
-func (o *Op) Points(b *Slots) Dim {
+func (o *Op) Points(slots *Slots) Dim {
 	first := 0
 	if o.Kind == ForOp {
-		if shape := b.Domain(&o.Domain); shape.Extent == Points {
-			return shape.Size
+		if domain := slots.Domain(&o.Domain); domain.Extent == Points {
+			return domain.Size
 		}
 		for o.For.Params[first].Kind != ElementParam {
 			first++
 		}
 	}
-	return Dim{b.Value(&o.Args[first]).Count(), 1, 1}
+	return Dim{slots.Value(&o.Args[first]).Count(), 1, 1}
 }

@@ -14,18 +14,13 @@ const MaxReductions = 64
 
 // Check reports, as an *ArgumentError, the first thing wrong with the op's own
 // arguments. sig is the signature of a LaunchOp's kernel.
-func (o *Op) Check(b *Slots, sig *Signature) error {
-	c := checker{o, b}
-	switch shape := b.Domain(&o.Domain); {
-	case o.Kind >= RepeatOp && shape.Size.X < 0:
-		return c.fail("", "a count of rounds that is not negative", fmt.Sprint(shape.Size.X))
-	case o.Kind < RepeatOp && !shape.Size.valid():
-		return c.fail("", "a size of 0 to 2^48 points", shape.Size.String())
-	case !shape.Threads.valid() || shape.SharedBytes < 0:
-		return c.fail("", "a block that has no negative size", fmt.Sprintf("%v threads and %d bytes", shape.Threads, shape.SharedBytes))
+func (o *Op) Check(slots *Slots, sig *Signature) error {
+	c := checker{o, slots}
+	if err := c.domain(slots.Domain(&o.Domain)); err != nil {
+		return err
 	}
 	for i := range o.Uses {
-		if v := b.Value(&o.Uses[i]); v.Kind != MemoryValue {
+		if v := slots.Value(&o.Uses[i]); v.Kind != MemoryValue {
 			return c.fail("uses", "memory", v.Describe())
 		}
 	}
@@ -50,6 +45,19 @@ func (o *Op) Check(b *Slots, sig *Signature) error {
 	return nil
 }
 
+func (c checker) domain(d *Domain) error {
+	switch {
+	case c.op.Kind.IsControlFlow() && d.Size.X < 0:
+		return c.fail("", "a count of rounds that is not negative", fmt.Sprint(d.Size.X))
+	case !c.op.Kind.IsControlFlow() && !d.Size.valid():
+		return c.fail("", "a size of 0 to 2^48 points", d.Size.String())
+	case !d.Threads.valid() || d.SharedBytes < 0:
+		got := fmt.Sprintf("%v threads and %d bytes", d.Threads, d.SharedBytes)
+		return c.fail("", "a block that has no negative size", got)
+	}
+	return nil
+}
+
 func (d Dim) valid() bool {
 	return min(d.X, d.Y, d.Z) >= 0 && float64(d.X)*float64(d.Y)*float64(d.Z) <= maxPoints
 }
@@ -66,11 +74,11 @@ func (p *Param) Label(index int) string {
 }
 
 type checker struct {
-	op *Op
-	b  *Slots
+	op    *Op
+	slots *Slots
 }
 
-func (c checker) arg(i int) *Value { return c.b.Value(&c.op.Args[i]) }
+func (c checker) arg(i int) *Value { return c.slots.Value(&c.op.Args[i]) }
 
 func (c checker) fail(param, want, got string) error {
 	name := *c.op
@@ -87,7 +95,8 @@ func (c checker) arguments(params []Param) error {
 		if !c.accepts(p, v) {
 			return c.fail(p.Label(i), p.wants(), v.Describe())
 		}
-		if c.op.Kind == ForOp && c.op.Args[i].ReadOnly && p.Kind != PointerParam && p.Access() != Read {
+		surelyWritten := c.op.Kind == ForOp && p.Kind != PointerParam && p.Access().Writes()
+		if surelyWritten && c.op.Args[i].ReadOnly {
 			return c.fail(p.Name, "memory that it may write", "ReadOnly memory")
 		}
 	}
@@ -138,10 +147,10 @@ func (p *Param) wants() string {
 func (c checker) lengths() error {
 	k := c.op.For
 	isElement := func(p Param) bool { return p.Kind == ElementParam }
-	if c.b.Domain(&c.op.Domain).Extent != Points && !slices.ContainsFunc(k.Params, isElement) {
+	if c.slots.Domain(&c.op.Domain).Extent != Points && !slices.ContainsFunc(k.Params, isElement) {
 		return c.fail("", "an element (&) parameter to give Each its size", "none: use Over")
 	}
-	size := c.op.Points(c.b)
+	size := c.op.Points(c.slots)
 	if k.UsesAxes && max(size.X, size.Y, size.Z) > math.MaxInt32 {
 		return c.fail("", "axes that fit an int", size.String())
 	}
@@ -149,7 +158,9 @@ func (c checker) lengths() error {
 	for i := range k.Params {
 		p, want := &k.Params[i], size.Count()
 		if p.Kind.Reduces() {
-			if want, reductions = 1, reductions+1; reductions > MaxReductions {
+			want = 1
+			reductions++
+			if reductions > MaxReductions {
 				return c.fail(p.Name, fmt.Sprintf("at most %d reductions", MaxReductions), "more")
 			}
 		} else if p.Kind != ElementParam {
@@ -174,7 +185,9 @@ func (c checker) overlaps() error {
 			if i == j || w.Kind != MemoryValue || !v.Overlaps(w.Range) {
 				continue
 			}
-			if p.Kind != ElementParam || q.Kind != ElementParam || v.Range != w.Range || p.CType != q.CType {
+			// Two element parameters may be one array, as each index then has one value of it.
+			sameElements := p.Kind == ElementParam && q.Kind == ElementParam && v.Range == w.Range && p.CType == q.CType
+			if !sameElements {
 				return c.fail(p.Name, "memory of its own, as it is written", "memory that overlaps "+q.Name)
 			}
 		}

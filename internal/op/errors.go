@@ -15,13 +15,11 @@ var (
 	ErrUnsupported = errors.New("kernflow: unsupported")
 )
 
-// Diagnostic is one message of a compiler.
+// Diagnostic is the twin of kernflow.Diagnostic.
 type Diagnostic struct {
-	// File and Line are the user's own. Line and Column are 0 when not known.
-	File   string `json:"file"`
-	Line   int    `json:"line"`
-	Column int    `json:"column"`
-	// Severity is "error" or "warning".
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Column   int    `json:"column"`
 	Severity string `json:"severity"`
 	Message  string `json:"message"`
 }
@@ -35,9 +33,8 @@ func (d Diagnostic) String() string {
 	return strings.TrimPrefix(fmt.Sprintf("%s: %s: %s", place, d.Severity, d.Message), ": ")
 }
 
-// CompileError reports source that does not compile.
+// CompileError is the twin of kernflow.CompileError.
 type CompileError struct {
-	// Log is everything that the compiler printed.
 	Log         string
 	Diagnostics []Diagnostic
 }
@@ -57,11 +54,9 @@ func (e *CompileError) Error() string {
 	return "kernflow: compilation failed: " + strings.Join(lines, "\n")
 }
 
-// ArgumentError reports an argument that a kernel or op cannot take.
+// ArgumentError is the twin of kernflow.ArgumentError.
 type ArgumentError struct {
-	// Kernel is the kernel or op. Param is empty when no one parameter is at fault.
-	Kernel, Param string
-	Want, Got     string
+	Kernel, Param, Want, Got string
 }
 
 // Error names the kernel and the parameter, and says what each side has.
@@ -72,7 +67,7 @@ func (e *ArgumentError) Error() string {
 	return fmt.Sprintf("kernflow: %s: parameter %s: want %s, got %s", e.Kernel, e.Param, e.Want, e.Got)
 }
 
-// BoundsError reports an index that is out of range in a For kernel.
+// BoundsError is the twin of kernflow.BoundsError.
 type BoundsError struct {
 	Kernel, Param string
 	Index, Len    int64
@@ -80,5 +75,6 @@ type BoundsError struct {
 
 // Error names the kernel and the parameter.
 func (e *BoundsError) Error() string {
-	return fmt.Sprintf("kernflow: %s: index %d of %s is out of range: its length is %d", e.Kernel, e.Index, e.Param, e.Len)
+	return fmt.Sprintf("kernflow: %s: index %d of %s is out of range: its length is %d",
+		e.Kernel, e.Index, e.Param, e.Len)
 }

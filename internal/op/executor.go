@@ -5,10 +5,14 @@ import (
 	"time"
 )
 
-// Executor runs work on one device. Every method is safe from any goroutine.
+// Executor runs work on one device: of this process (package device) or of another
+// machine (package remote). Every method is safe from any goroutine.
+//
+// It knows nothing of hazards. The scheduler frees a buffer or releases a graph only
+// after all work that uses it has ended, and never lets work that conflicts run at once.
 type Executor interface {
 	Info() DeviceInfo
-	// Stats leaves Streams, and the buffers' share of BytesInUse, to the engine.
+	// Stats leaves Streams, and the buffers' share of BytesInUse, to the scheduler.
 	Stats() Stats
 
 	// Alloc returns memory with any content.
@@ -95,7 +99,7 @@ type Work struct {
 	// Op is a ForOp, LaunchOp, CopyOp, FillOp or CaptureOp with no slots and no
 	// temporaries.
 	Op *Op
-	// Graph is launched with Bindings.
+	// Graph is launched with Slots.
 	Graph    *Graph
 	Slots    *Slots
 	Transfer *Transfer

@@ -26,7 +26,7 @@ type Param struct {
 	Const bool
 	// Type is the type of the scalar, or of the memory's elements.
 	Type Type
-	// Component is the type of one component when Type is a vector such as float4.
+	// Component is the type of one element when Type is a vector such as float4.
 	Component Type
 	// CType spells Type as the kernel does, without const, * or &. In a For
 	// kernel two spellings of one number type are made equal.

@@ -38,8 +38,8 @@ func (v *Value) Convert(t Type) (uint64, bool) {
 }
 
 func floatBits(x float64, t Type) (uint64, bool) {
-	var out Value
-	switch out.Type = t; {
+	out := Value{Type: t}
+	switch {
 	case t.Class == BFloat:
 		out.Bits = uint64(BFloat16Bits(float32(x)))
 	case t.Size == 2:

@@ -12,12 +12,15 @@ const (
 	CopyOp                    // destination, source; they may overlap
 	FillOp                    // destination, value
 	CaptureOp                 // none
-	RepeatOp                  // none; Shape counts the rounds
-	WhileOp                   // condition; Shape limits the rounds
+	RepeatOp                  // none; Domain counts the rounds
+	WhileOp                   // condition; Domain limits the rounds
 	IfOp                      // condition
 )
 
-// Op is one step of work that needs nothing but its device.
+// IsControlFlow reports whether the op is a loop or a branch.
+func (k Kind) IsControlFlow() bool { return k >= RepeatOp }
+
+// Op is work that needs nothing but its device.
 type Op struct {
 	Kind Kind
 	// Group is the slash-separated path of the graphs and groups around the op.
@@ -43,6 +46,8 @@ type Capture struct {
 	Call func(stream uintptr, capturing bool, pointers []uintptr) error
 }
 
+var kindNames = [...]string{CopyOp: "copy", FillOp: "fill", RepeatOp: "repeat", WhileOp: "while", IfOp: "if"}
+
 // Name is the op's name in plans, traces and errors.
 func (o *Op) Name() string {
 	var name string
@@ -54,7 +59,7 @@ func (o *Op) Name() string {
 	case CaptureOp:
 		name = o.Capture.Name
 	default:
-		name = [...]string{CopyOp: "copy", FillOp: "fill", RepeatOp: "repeat", WhileOp: "while", IfOp: "if"}[o.Kind]
+		name = kindNames[o.Kind]
 	}
 	if o.Group == "" {
 		return name
@@ -71,7 +76,7 @@ func (o *Op) Place(err error) error {
 }
 
 // Graph is a list of ops that is planned once and launched many times, each
-// time with Bindings for its slots. Executors know a graph by its address.
+// time with values for its Slots. Executors know a graph by its address.
 type Graph struct {
 	Name string
 	Ops  []Op

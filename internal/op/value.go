@@ -46,7 +46,7 @@ type Value struct {
 	// ReadOnly is the caller's promise that the op does not write this memory.
 	// It belongs to the use, so it holds even when Slot is set.
 	ReadOnly bool
-	// Slot, when not 0, says that the value is Bindings.Values[Slot-1].
+	// Slot, when not 0, says that the value is Slots.Values[Slot-1].
 	Slot int32
 	// Type is the scalar's type, or that of the memory's elements.
 	Type Type
@@ -56,6 +56,9 @@ type Value struct {
 	// Data holds the bytes of a struct.
 	Data string
 }
+
+// Memory returns a range of bytes as a value with elements of type t.
+func Memory(t Type, r Range) Value { return Value{Kind: MemoryValue, Type: t, Range: r} }
 
 // Count is the number of elements in a memory value.
 func (v *Value) Count() int64 { return v.Len / int64(v.Type.Size) }
@@ -82,20 +85,20 @@ type Dim struct{ X, Y, Z int64 }
 // Count is the number of points.
 func (d Dim) Count() int64 { return d.X * d.Y * d.Z }
 
-// Extent says how a Shape is read.
+// Extent says how a Domain is read.
 type Extent uint8
 
-// The extents of a Shape.
+// The extents of a Domain.
 const (
 	EachElement Extent = iota // one point for each element of the element arguments
 	Points                    // Size is points, or a loop's rounds in Size.X
 	Blocks                    // Size is blocks of Threads
 )
 
-// Domain is how much work an op does.
+// Domain is the indices that an op runs over, or the rounds of a loop.
 type Domain struct {
 	Extent Extent
-	// Slot, when not 0, says that the shape is Bindings.Shapes[Slot-1].
+	// Slot, when not 0, says that the domain is Slots.Domains[Slot-1].
 	Slot        int32
 	Size        Dim
 	Threads     Dim
@@ -103,25 +106,25 @@ type Domain struct {
 }
 
 // Slots holds what may differ between two launches of one Graph. Launches
-// that change nothing share one *Bindings.
+// that change nothing share one *Slots.
 type Slots struct {
 	Values  []Value
 	Domains []Domain
 }
 
 // Value follows v's slot, if it has one. Read ReadOnly from v, not from the
-// result. b may be nil when nothing has a slot.
-func (b *Slots) Value(v *Value) *Value {
+// result. s may be nil when nothing has a slot.
+func (s *Slots) Value(v *Value) *Value {
 	if v.Slot == 0 {
 		return v
 	}
-	return &b.Values[v.Slot-1]
+	return &s.Values[v.Slot-1]
 }
 
-// Domain follows s's slot, if it has one.
-func (b *Slots) Domain(s *Domain) *Domain {
-	if s.Slot == 0 {
-		return s
+// Domain follows d's slot, if it has one.
+func (s *Slots) Domain(d *Domain) *Domain {
+	if d.Slot == 0 {
+		return d
 	}
-	return &b.Domains[s.Slot-1]
+	return &s.Domains[d.Slot-1]
 }

@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 
+	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
@@ -20,8 +21,8 @@ type Request struct {
 	// After holds tasks to wait for, and Awaits events. Their errors are inherited.
 	After           []*Task
 	Awaits, Records []*Event
-	// AfterAll and BeforeAll order the task with all other work of its device.
-	AfterAll, BeforeAll bool
+	// Barrier orders the task with all other work of its device.
+	hazard.Barrier
 	// Aside keeps the task out of that order, and out of traces.
 	Aside bool
 }

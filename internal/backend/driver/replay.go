@@ -1,5 +1,11 @@
 package driver
 
+import (
+	"math"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
+
 // Replay runs nodes one by one on a plain queue, and steers loops and branches
 // from the host. around, if not nil, is called to run each kernel and capture.
 func Replay(q Queue, nodes []Node, around func(n *Node, run func() error) error) error {
@@ -33,19 +39,13 @@ func replayLeaf(q Queue, n *Node) error {
 }
 
 func replayBody(q Queue, n *Node, around func(*Node, func() error) error) error {
-	var flag [4]byte
-	for round := int64(0); n.Kind == WhileNode || round == 0; round++ {
-		if !n.Counted {
-			if err := q.Download(flag[:], n.Condition); err != nil {
-				return err
-			}
-		}
-		if n.Counted && round == n.Rounds || !n.Counted && flag == [4]byte{} {
-			break
-		}
-		if err := Replay(q, n.Body, around); err != nil {
-			return err
-		}
+	rounds := int64(math.MaxInt64)
+	read := func(condition []byte) error { return q.Download(condition, n.Condition) }
+	if n.Kind == IfNode {
+		rounds = 1
+	} else if n.Counted {
+		rounds, read = n.Rounds, nil
 	}
-	return nil
+	body := func() error { return Replay(q, n.Body, around) }
+	return op.Steer(rounds, read, body, func() error { return nil })
 }

@@ -3,8 +3,8 @@ package dot
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
+	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/lower"
 	"github.com/kernflow/kernflow/internal/op"
 )
@@ -25,18 +25,18 @@ type user struct {
 	access op.Access
 }
 
-// A use is a step's access to a datum.
+// A use is a box's access to a datum.
 type use struct {
 	*datum
-	access op.Access
-	// space is what the bytes from lo to hi are counted in. It differs from the datum
-	// where several may overlap: variables that hold buffers, and Go slices. It is nil
-	// for a scalar variable, which steps can only read.
-	space  any
-	lo, hi int64
+	hazard.Use[space]
 	// part gives the elements of a view.
 	part string
 }
+
+// A space identifies what the bytes of a use are counted in. It differs from the datum
+// where several may overlap: variables that hold buffers, and Go slices. It is nil for a
+// scalar variable, which steps can only read.
+type space any
 
 // hostSpace is the space of all Go slices, and hostRange the key of one.
 type (
@@ -45,13 +45,14 @@ type (
 )
 
 // whole returns a use of all of the datum with this key, which is d if it is new.
-func (p *picture) whole(key any, d datum) use {
+func (p *picture) whole(key space, d datum) use {
 	known := p.known[key]
 	if known == nil {
 		known = &datum{id: len(p.data), kind: d.kind, name: d.name, note: d.note, params: map[string]int{}}
-		p.known[key], p.data = known, append(p.data, known)
+		p.known[key] = known
+		p.data = append(p.data, known)
 	}
-	return use{datum: known, space: key, hi: 1}
+	return use{datum: known, Use: hazard.Use[space]{Space: key, Hi: 1}}
 }
 
 func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
@@ -59,8 +60,9 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		if u.datum == nil {
 			return
 		}
-		if u.access = access; u.space == nil {
-			u.access = op.Read
+		u.Access = access
+		if u.Space == nil {
+			u.Access = op.Read
 		}
 		u.countParam(param)
 		uses = append(uses, u)
@@ -71,7 +73,7 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		if i < len(params) {
 			param = params[i]
 		}
-		access := argAccess(s, i, sig)
+		access := s.Op.ArgAccess(i, sig)
 		if param.Overwritten && access == op.ReadWrite {
 			access = op.Write
 		}
@@ -79,49 +81,20 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 	}
 	for i := 0; sig != nil && i < len(sig.Globals); i++ {
 		g := &sig.Globals[i]
-		u := p.whole(p.device.Global(g), datum{kind: bufferDatum, name: g.Name, note: fmt.Sprint(g.Bytes, " bytes")})
-		u.hi = g.Bytes
+		u := p.whole(p.dispatcher.Global(g), datum{kind: bufferDatum, name: g.Name, note: fmt.Sprint(g.Bytes, " bytes")})
+		u.Hi = g.Bytes
 		add(u, g.Access(), "")
 	}
-	most := op.ReadWrite
 	switch s.Kind {
 	case lower.RecordOp:
-		most = op.Read
 		add(p.whole(s.Event, datum{kind: eventDatum, name: s.Event.Name}), op.Write, "")
 	case lower.AwaitOp:
 		add(p.whole(s.Event, datum{kind: eventDatum, name: s.Event.Name}), op.Read, "")
 	}
-	for _, u := range declared(s) {
-		access := most
-		if u.ReadOnly {
-			access = op.Read
-		}
-		add(p.operand(u.Operand, s.Env), access, "")
+	for _, u := range s.Declared() {
+		add(p.operand(u.Operand, s.Env), u.Access(), "")
 	}
 	return uses
-}
-
-// declared lists what a step touches besides its arguments.
-func declared(s *lower.Step) []lower.Use {
-	switch {
-	case s.Controls():
-		return nil
-	case s.Detail == nil:
-		return s.Env.Uses
-	default:
-		return slices.Concat(s.Uses, s.Env.Uses)
-	}
-}
-
-func argAccess(s *lower.Step, i int, sig *op.Signature) op.Access {
-	switch {
-	case s.Kind == lower.DeviceOp:
-		return s.Op.ArgAccess(i, sig)
-	case (s.Kind == lower.UploadOp) == (i == 0):
-		return op.Write
-	default:
-		return op.Read
-	}
 }
 
 // operand returns the zero use for what has no node, such as a constant.
@@ -136,7 +109,7 @@ func (p *picture) operand(o lower.Operand, env *lower.Env) (u use) {
 	case *lower.Slice:
 		r := hostRange{o.Address, o.Address + int64(len(o.Bytes))}
 		u = p.whole(r, datum{kind: hostDatum, note: fmt.Sprint(len(o.Bytes), " bytes")})
-		u.space, u.lo, u.hi = hostSpace{}, r.lo, r.hi
+		u.Space, u.Lo, u.Hi = hostSpace{}, r.lo, r.hi
 	}
 	return u
 }
@@ -149,8 +122,9 @@ func (p *picture) buffer(b *lower.Buffer) use {
 		name = ""
 	}
 	u := p.whole(a, datum{kind: bufferDatum, name: name, note: array(v.Type, a.Bytes)})
-	if u.lo, u.hi = v.Off, v.End(); v.Len < a.Bytes {
-		u.part = fmt.Sprintf("[%d:%d]", u.lo/int64(v.Type.Size), u.hi/int64(v.Type.Size))
+	u.Lo, u.Hi = v.Off, v.End()
+	if v.Len < a.Bytes {
+		u.part = fmt.Sprintf("[%d:%d]", u.Lo/int64(v.Type.Size), u.Hi/int64(v.Type.Size))
 	}
 	return u
 }
@@ -161,7 +135,8 @@ func (p *picture) variable(v *lower.Var, env *lower.Env) use {
 	case !v.Memory && bound != nil:
 		return use{}
 	case !v.Memory:
-		return use{datum: p.whole(v, datum{kind: variableDatum, name: v.Name, note: fmt.Sprintf("%T", v.Current().Go)}).datum}
+		u := p.whole(v, datum{kind: variableDatum, name: v.Name, note: fmt.Sprintf("%T", v.Current().Go)})
+		return use{datum: u.datum}
 	case bound != nil && bound.Buffer != nil:
 		return p.buffer(bound.Buffer)
 	}
@@ -170,7 +145,7 @@ func (p *picture) variable(v *lower.Var, env *lower.Env) use {
 		return p.whole(v, datum{kind: variableDatum, name: v.Name, note: "unbound"})
 	}
 	u := p.whole(v, datum{kind: variableDatum, name: v.Name, note: array(b.Value.Type, b.Value.Len)})
-	u.space, u.lo, u.hi = b.Memory, b.Value.Off, b.Value.End()
+	u.Space, u.Lo, u.Hi = b.Memory, b.Value.Off, b.Value.End()
 	return u
 }
 
@@ -185,9 +160,14 @@ func (d *datum) countParam(name string) {
 	if name == "" {
 		return
 	}
-	if d.params[name]++; d.params[name] > d.params[d.alias] {
+	d.params[name]++
+	if d.params[name] > d.params[d.alias] {
 		d.alias = name
 	}
+}
+
+var defaultNames = [kinds]string{
+	bufferDatum: "buffer", scratchDatum: "temp", variableDatum: "variable", hostDatum: "Go memory", eventDatum: "event",
 }
 
 // nameData calls what has no name after the parameter that most often takes it, and
@@ -201,10 +181,9 @@ func nameData(data []*datum) {
 		if d.name != "" {
 			continue
 		}
-		name := cmp.Or(d.alias, [kinds]string{
-			bufferDatum: "buffer", scratchDatum: "temp", variableDatum: "variable", hostDatum: "Go memory", eventDatum: "event",
-		}[d.kind])
-		if taken[name]++; taken[name] > 1 {
+		name := cmp.Or(d.alias, defaultNames[d.kind])
+		taken[name]++
+		if taken[name] > 1 {
 			name = fmt.Sprintf("%s #%d", name, taken[name])
 		}
 		d.name = name
@@ -214,14 +193,14 @@ func nameData(data []*datum) {
 // placeData lists the users of each datum, and puts it in the innermost block that
 // has them all.
 func (p *picture) placeData() {
-	for _, s := range p.steps {
-		for _, u := range merged(s.uses, false) {
-			u.users = append(u.users, user{s, u.access})
+	for _, b := range p.boxes {
+		for _, u := range merged(b.uses, false) {
+			u.users = append(u.users, user{b, u.Access})
 		}
 	}
 	for _, d := range p.data {
 		b, final := d.users[0].block, d.users[len(d.users)-1].id
-		holds := func() bool { return b.steps[len(b.steps)-1].last.id >= final }
+		holds := func() bool { return b.boxes[len(b.boxes)-1].last.id >= final }
 		for !holds() && b.head != nil {
 			b = b.head.block
 		}
@@ -242,9 +221,10 @@ func merged(uses []use, byPart bool) (joined []use) {
 			key.part = u.part
 		}
 		if i, ok := index[key]; ok {
-			joined[i].access |= u.access
+			joined[i].Access |= u.Access
 		} else {
-			index[key], joined = len(joined), append(joined, u)
+			index[key] = len(joined)
+			joined = append(joined, u)
 		}
 	}
 	return joined

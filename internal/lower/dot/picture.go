@@ -1,7 +1,5 @@
-// Package dot draws graphs in Graphviz's language. It lists their steps and data,
-// works out the order between the steps, and writes all that in a style.
-//
-// It imports packages work, hazard and ir.
+// Package dot draws graphs in Graphviz's language. It makes a box for each step and a
+// datum for all that they use, works out the order of the boxes, and writes that in a style.
 package dot
 
 import (
@@ -9,19 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
+	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/lower"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// Write draws graphs. device may be nil.
-func Write(ctx context.Context, w io.Writer, graphs []*lower.Graph, device *lower.Dispatcher, style Style) error {
+// Write draws graphs. dispatcher may be nil.
+func Write(ctx context.Context, w io.Writer, graphs []*lower.Graph, dispatcher *lower.Dispatcher, style Style) error {
 	if err := style.check(); err != nil {
 		return err
 	}
-	p := picture{device: device, known: map[any]*datum{}}
+	p := picture{dispatcher: dispatcher, known: map[space]*datum{}}
 	for _, g := range graphs {
 		// A graph with no name adds nothing to the path of its steps.
 		b, err := p.block(ctx, lower.Outline(g), min(len(g.Name), 1))
@@ -40,27 +38,28 @@ func Write(ctx context.Context, w io.Writer, graphs []*lower.Graph, device *lowe
 }
 
 type picture struct {
-	device *lower.Dispatcher
-	graphs []*block
-	// steps and data hold everything, in the order of its first appearance.
-	steps []*box
+	dispatcher *lower.Dispatcher
+	graphs     []*block
+	// boxes and data hold everything, in the order of its first appearance.
+	boxes []*box
 	data  []*datum
 	// shared is the data of several graphs.
 	shared []*datum
-	known  map[any]*datum
+	known  map[space]*datum
 }
 
-// A block is a list of steps that are ordered among themselves: a graph, a loop's
+// A block is a list of boxes that are ordered among themselves: a graph, a loop's
 // body or an arm of a branch.
 type block struct {
 	title string
 	// head is the loop or the branch, if any.
 	head  *box
-	steps []*box
+	boxes []*box
 	// data is what no step outside the block uses.
 	data []*datum
 }
 
+// A box draws one step.
 type box struct {
 	id    int
 	block *block
@@ -71,12 +70,12 @@ type box struct {
 	// path names the groups around the step, inside its block.
 	path []string
 	uses []use
-	// arms are the blocks of a loop or a branch, and last is its final step, or itself.
+	// arms are the blocks of a loop or a branch, and last is its final box, or itself.
 	arms []*block
 	last *box
 
-	afterAll, beforeAll bool
-	// waits lists the steps of its block that it depends on.
+	barrier hazard.Barrier
+	// waits lists the boxes of its block that it depends on.
 	waits []dependency
 }
 
@@ -84,13 +83,13 @@ type box struct {
 type kind uint8
 
 const (
-	kernelStep kind = iota
-	transferStep
-	hostStep
-	loopStep
-	branchStep
-	closedStep
-	faultyStep
+	kernelBox kind = iota
+	transferBox
+	hostBox
+	loopBox
+	branchBox
+	unknownBox
+	faultyBox
 	bufferDatum
 	scratchDatum
 	variableDatum
@@ -105,7 +104,7 @@ func (p *picture) block(ctx context.Context, steps []lower.Step, depth int) (*bl
 	if err := p.addAll(ctx, b, steps, depth); err != nil {
 		return nil, err
 	}
-	order(b.steps)
+	order(b.boxes)
 	return b, nil
 }
 
@@ -117,7 +116,7 @@ func (p *picture) addAll(ctx context.Context, b *block, steps []lower.Step, dept
 		case s.Kind == lower.GraphOp && errors.Is(s.Failure, op.ErrClosed):
 			err = s.Failure
 		case s.Kind == lower.DynamicOp && s.Failure == nil:
-			err = p.addAll(ctx, b, s.Steps, depth)
+			err = p.addAll(ctx, b, s.Inner, depth)
 		default:
 			err = p.add(ctx, b, s, depth)
 		}
@@ -129,79 +128,69 @@ func (p *picture) addAll(ctx context.Context, b *block, steps []lower.Step, dept
 }
 
 func (p *picture) add(ctx context.Context, b *block, from *lower.Step, depth int) error {
-	sig, err := p.signature(from.Op.Kernel)
+	sig, err := p.dispatcher.Signature(from.Op.Kernel)
 	if err != nil {
 		return err
 	}
-	s := &box{id: len(p.steps), block: b, title: from.Label(), path: from.Env.Path[depth:], uses: p.usesOf(from, sig)}
-	p.steps, b.steps = append(p.steps, s), append(b.steps, s)
+	s := &box{id: len(p.boxes), block: b, title: from.Label(), path: from.Env.Path[depth:], barrier: from.Barrier()}
+	s.uses = p.usesOf(from, sig)
+	p.boxes = append(p.boxes, s)
+	b.boxes = append(b.boxes, s)
 	s.describe(from)
-	if from.Controls() {
+	if from.IsControlFlow() {
 		err = p.addArms(ctx, s, from)
 	}
-	s.last = p.steps[len(p.steps)-1]
+	s.last = p.boxes[len(p.boxes)-1]
 	return err
 }
 
 func (p *picture) addArms(ctx context.Context, s *box, from *lower.Step) error {
-	for i, steps := range [][]lower.Step{from.Steps, from.Other} {
+	for i, steps := range [][]lower.Step{from.Inner, from.Otherwise} {
 		arm, err := p.block(ctx, steps, len(from.Env.Path))
 		if err != nil {
 			return err
 		}
-		if len(arm.steps) == 0 {
+		if len(arm.boxes) == 0 {
 			continue
 		}
 		if from.Op.Kind == op.IfOp {
 			arm.title = []string{"then", "else"}[i]
 		}
-		arm.head, s.arms = s, append(s.arms, arm)
-		s.afterAll = s.afterAll || slices.ContainsFunc(arm.steps, func(s *box) bool { return s.afterAll })
-		s.beforeAll = s.beforeAll || slices.ContainsFunc(arm.steps, func(s *box) bool { return s.beforeAll })
+		arm.head = s
+		s.arms = append(s.arms, arm)
+		for _, inner := range arm.boxes {
+			s.barrier = s.barrier.Or(inner.barrier)
+		}
 	}
 	return nil
 }
 
-// signature is nil unless k is a program's kernel and there is a device to compile it.
-func (p *picture) signature(k *op.Kernel) (sig *op.Signature, err error) {
-	if p.device == nil || k == nil || k.Program == nil {
-		return nil, nil
-	}
-	err = p.device.Call(func() (err error) {
-		sig, err = p.device.Executor.Load(k)
-		return err
-	})
-	return sig, err
-}
-
 // describe sets what follows from the kind of step.
 func (s *box) describe(from *lower.Step) {
-	switch shape := from.Op.Domain; {
+	domain := from.Op.Domain
+	switch {
 	case from.Kind == lower.DynamicOp:
+		s.kind, s.note = unknownBox, "not known yet"
 		// It may touch anything.
-		s.kind, s.note, s.afterAll, s.beforeAll = closedStep, "not known yet", true, true
+		s.barrier = hazard.Barrier{AfterAll: true, BeforeAll: true}
 		return
-	case from.Kind == lower.HostOp:
-		s.kind, s.afterAll, s.beforeAll = hostStep, len(s.uses) == 0, len(s.uses) == 0
-	case from.Kind == lower.RecordOp:
-		s.kind, s.afterAll = hostStep, len(from.Uses) == 0
-	case from.Kind == lower.AwaitOp:
-		s.kind, s.beforeAll = hostStep, len(from.Uses) == 0
-	case from.Kind != lower.DeviceOp || from.Op.Kind == op.CopyOp || from.Op.Kind == op.FillOp:
-		s.kind = transferStep
+	case from.Kind == lower.HostOp || from.Kind == lower.RecordOp || from.Kind == lower.AwaitOp:
+		s.kind = hostBox
+	case from.Op.Kind == op.CopyOp || from.Op.Kind == op.FillOp:
+		s.kind = transferBox
 	case from.Op.Kind == op.RepeatOp:
-		s.kind, s.title = loopStep, fmt.Sprint("repeat ", shape.Size.X)
+		s.kind, s.title = loopBox, fmt.Sprint("repeat ", domain.Size.X)
 	case from.Op.Kind == op.WhileOp:
-		s.kind, s.note = loopStep, fmt.Sprintf("at most %d rounds", shape.Size.X)
+		s.kind, s.note = loopBox, fmt.Sprintf("at most %d rounds", domain.Size.X)
 	case from.Op.Kind == op.IfOp:
-		s.kind = branchStep
-	case shape.Extent == op.Points:
-		s.note = "over " + size(shape.Size)
-	case shape.Extent == op.Blocks:
-		s.note = size(shape.Size) + " blocks of " + size(shape.Threads)
+		s.kind = branchBox
+	case domain.Extent == op.Points:
+		s.note = "over " + size(domain.Size)
+	case domain.Extent == op.Blocks:
+		s.note = size(domain.Size) + " blocks of " + size(domain.Threads)
 	}
 	if from.Failure != nil {
-		s.kind = faultyStep
+		s.kind = faultyBox
 		s.note, _, _ = strings.Cut(strings.TrimPrefix(from.Failure.Error(), "kernflow: "), "\n")
 	}
 }

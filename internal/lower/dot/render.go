@@ -24,14 +24,17 @@ func render(p *picture, style Style) []byte {
 	if r.Dark {
 		r.theme = &dark
 	}
-	r.Font, r.FontSize, r.looks = cmp.Or(r.Font, defaultFont), cmp.Or(r.FontSize, defaultFontSize), r.attributes()
+	r.Font = cmp.Or(r.Font, defaultFont)
+	r.FontSize = cmp.Or(r.FontSize, defaultFontSize)
+	r.looks = r.attributes()
 	r.header()
 	for _, g := range p.graphs {
 		r.open("", g.title, r.graph, "rounded,filled")
 		r.nodes(g)
 		r.close()
 	}
-	if r.data(p.shared); !r.HideData {
+	r.data(p.shared)
+	if !r.HideData {
 		for _, d := range p.data {
 			r.accesses(d)
 		}
@@ -55,7 +58,8 @@ func (r *renderer) header() {
 	r.line("digraph kernflow {")
 	r.depth++
 	font := fmt.Sprintf("fontname=%q fontsize=%d fontcolor=%q", r.Font, r.FontSize, r.text)
-	r.line("graph [rankdir=%s compound=true newrank=true nodesep=0.3 ranksep=0.3 pad=0.15 labeljust=l bgcolor=%q %s]", direction, r.page, font)
+	const layout = "compound=true newrank=true nodesep=0.3 ranksep=0.3 pad=0.15 labeljust=l"
+	r.line("graph [rankdir=%s %s bgcolor=%q %s]", direction, layout, r.page, font)
 	r.line(`node [margin="0.14,0.06" height=0.4 %s]`, font)
 	r.line("edge [arrowsize=0.7 color=%q %s]", r.order, font)
 }
@@ -82,19 +86,21 @@ func (r *renderer) label(title string, notes ...string) string {
 	}
 	for _, note := range notes {
 		for _, line := range wrap(shown(note)) {
-			lines = append(lines, fmt.Sprintf(`<font point-size="%d" color=%q>%s</font>`, max(r.FontSize*6/7, 1), r.faint, escape(line)))
+			size := max(r.FontSize*6/7, 1)
+			lines = append(lines, fmt.Sprintf(`<font point-size="%d" color=%q>%s</font>`, size, r.faint, escape(line)))
 		}
 	}
 	if len(lines) < 2 {
 		return "<" + strings.Join(lines, "") + ">"
 	}
-	return `<<table border="0" cellspacing="0" cellpadding="1"><tr><td>` + strings.Join(lines, "</td></tr><tr><td>") + "</td></tr></table>>"
+	rows := strings.Join(lines, "</td></tr><tr><td>")
+	return `<<table border="0" cellspacing="0" cellpadding="1"><tr><td>` + rows + "</td></tr></table>>"
 }
 
 // nodes writes the steps of a block inside their groups, and its data.
 func (r *renderer) nodes(b *block) {
 	var path []string
-	for _, s := range b.steps {
+	for _, s := range b.boxes {
 		shared := sharedGroups(path, s.path)
 		for range path[shared:] {
 			r.close()
@@ -103,7 +109,7 @@ func (r *renderer) nodes(b *block) {
 			r.open("", name, r.group, "rounded,filled,dashed")
 		}
 		path = s.path
-		r.step(s)
+		r.box(s)
 	}
 	for range path {
 		r.close()
@@ -123,13 +129,13 @@ func sharedGroups(a, b []string) (n int) {
 	return n
 }
 
-func (r *renderer) step(s *box) {
+func (r *renderer) box(s *box) {
 	if s.arms != nil {
 		r.open(fmt.Sprint("s", s.id), "", r.loop, "rounded,filled")
 		defer r.close()
 	}
 	title, notes := s.title, []string{s.flow(), s.note}
-	if (s.kind == loopStep || s.kind == branchStep) && len(s.uses) > 0 {
+	if (s.kind == loopBox || s.kind == branchBox) && len(s.uses) > 0 {
 		title, notes = title+" "+notes[0], notes[1:]
 	}
 	if r.HideDetails {
@@ -153,7 +159,7 @@ func (s *box) flow() string {
 	for _, u := range merged(s.uses, true) {
 		switch {
 		case u.kind == eventDatum:
-		case u.access == op.Read:
+		case u.Access == op.Read:
 			reads = append(reads, u.name+u.part)
 		default:
 			writes = append(writes, u.name+u.part)
@@ -167,7 +173,7 @@ func (s *box) flow() string {
 
 // dependencies writes the edges between the steps of a block, and inside them.
 func (r *renderer) dependencies(b *block) {
-	for _, s := range b.steps {
+	for _, s := range b.boxes {
 		for _, d := range s.waits {
 			var attributes []string
 			if d.on.arms != nil {
@@ -188,7 +194,7 @@ func (r *renderer) dependencies(b *block) {
 // control joins the head of a loop or a branch to the first steps of an arm.
 func (r *renderer) control(head *box, arm *block) {
 	color := fmt.Sprintf("color=%q", r.violet.line)
-	for _, s := range arm.steps {
+	for _, s := range arm.boxes {
 		if s.waits == nil {
 			r.follows(head, s, color)
 		}
@@ -200,7 +206,7 @@ func (r *renderer) follows(from, to *box, attributes ...string) {
 	if r.HideOrder {
 		attributes = []string{"style=invis"}
 	}
-	r.line("s%d -> s%d [%s]", from.id, to.id, strings.Join(slices.Concat([]string{"weight=8 penwidth=1.4"}, attributes), " "))
+	r.line("s%d -> s%d [%s]", from.id, to.id, strings.Join(slices.Insert(attributes, 0, "weight=8 penwidth=1.4"), " "))
 }
 
 func (r *renderer) data(data []*datum) {
@@ -235,7 +241,8 @@ func (r *renderer) access(s *box, d *datum, access op.Access, stepFirst bool) {
 		color = r.read
 	}
 	if access != op.ReadWrite {
-		if dir = "back"; stepFirst == (access == op.Write) {
+		dir = "back"
+		if stepFirst == (access == op.Write) {
 			dir = "forward"
 		}
 	}

@@ -27,9 +27,11 @@ var fontName = regexp.MustCompile(`^[\pL\pN ,._+-]*$`)
 func (s Style) check() error {
 	switch {
 	case !fontName.MatchString(s.Font):
-		return &op.ArgumentError{Kernel: "WriteDOT", Param: "Font", Want: "letters, digits, spaces and any of ,._+-", Got: fmt.Sprintf("%q", s.Font)}
+		const want = "letters, digits, spaces and any of ,._+-"
+		return &op.ArgumentError{Kernel: "WriteDOT", Param: "Font", Want: want, Got: fmt.Sprintf("%q", s.Font)}
 	case s.FontSize < 0 || s.FontSize > maxFontSize:
-		return &op.ArgumentError{Kernel: "WriteDOT", Param: "FontSize", Want: fmt.Sprint("0 to ", maxFontSize), Got: fmt.Sprint(s.FontSize)}
+		want := fmt.Sprint("0 to ", maxFontSize)
+		return &op.ArgumentError{Kernel: "WriteDOT", Param: "FontSize", Want: want, Got: fmt.Sprint(s.FontSize)}
 	}
 	return nil
 }
@@ -62,13 +64,13 @@ func (t *theme) attributes() (all [kinds]string) {
 		shape, style string
 		paint
 	}{
-		kernelStep:    {"box", "rounded,filled", t.blue},
-		transferStep:  {"box", "rounded,filled", t.grey},
-		hostStep:      {"box", "rounded,filled", t.amber},
-		loopStep:      {"box", "rounded,filled", t.violet},
-		branchStep:    {"box", "rounded,filled", t.violet},
-		closedStep:    {"box", "rounded,filled,dashed", t.grey},
-		faultyStep:    {"box", "rounded,filled", t.red},
+		kernelBox:     {"box", "rounded,filled", t.blue},
+		transferBox:   {"box", "rounded,filled", t.grey},
+		hostBox:       {"box", "rounded,filled", t.amber},
+		loopBox:       {"box", "rounded,filled", t.violet},
+		branchBox:     {"box", "rounded,filled", t.violet},
+		unknownBox:    {"box", "rounded,filled,dashed", t.grey},
+		faultyBox:     {"box", "rounded,filled", t.red},
 		bufferDatum:   {"cylinder", "filled", t.green},
 		scratchDatum:  {"cylinder", "filled,dashed", t.green},
 		variableDatum: {"ellipse", "filled", t.green},

@@ -10,20 +10,21 @@ import (
 	"github.com/kernflow/kernflow/internal/plan"
 )
 
-// A runnable is a plan with its kernels.
-type runnable struct {
+// An executable is a plan with its kernels.
+type executable struct {
 	*plan.Plan
-	// graph is nil for the plan of a single op, and signature is that of its kernel.
-	graph     *graph
+	graph *graph
+	// signature is set for the template of a LaunchOp.
 	signature *op.Signature
 	// nodes is indexed by id.
 	nodes []*plan.Node
 	// users lists, for each slot, the ids of the nodes that take it.
-	users           [][]int
-	loops, captures bool
-	compiled        map[*op.Kernel]*kernel
-	loaded          atomic.Pointer[loaded]
-	launches        atomic.Int64
+	users [][]int
+	// hasLoops also counts branches.
+	hasLoops, hasCaptures bool
+	// loaded is nil until the kernels are compiled.
+	loaded   atomic.Pointer[loaded]
+	launches atomic.Int64
 }
 
 type loaded struct {
@@ -33,26 +34,29 @@ type loaded struct {
 	shape string
 }
 
-func newRunnable(p *plan.Plan, compiled map[*op.Kernel]*kernel, slots int) *runnable {
-	r := &runnable{Plan: p, nodes: make([]*plan.Node, p.Count), users: make([][]int, slots+1), compiled: compiled}
+func newExecutable(g *graph, slots *op.Slots, p *plan.Plan) *executable {
+	e := &executable{Plan: p, graph: g, nodes: make([]*plan.Node, p.Count)}
+	if slots != nil {
+		e.users = make([][]int, len(slots.Values)+1)
+	}
 	plan.Walk(p.Nodes, func(n *plan.Node) {
-		r.nodes[n.ID] = n
-		r.loops = r.loops || n.Condition != nil
-		r.captures = r.captures || n.Kind == plan.CaptureNode
+		e.nodes[n.ID] = n
+		e.hasLoops = e.hasLoops || n.Condition != nil
+		e.hasCaptures = e.hasCaptures || n.Kind == plan.CaptureNode
 		for _, a := range n.Args {
 			if a.Value == nil || a.Value.Slot == 0 {
 				continue
 			}
-			if users := r.users[a.Value.Slot]; len(users) == 0 || users[len(users)-1] != n.ID {
-				r.users[a.Value.Slot] = append(users, n.ID)
+			if users := e.users[a.Value.Slot]; len(users) == 0 || users[len(users)-1] != n.ID {
+				e.users[a.Value.Slot] = append(users, n.ID)
 			}
 		}
 	})
-	return r
+	return e
 }
 
-func (r *runnable) sources() (sources []*codegen.Kernel) {
-	for _, n := range r.nodes {
+func (e *executable) sources() (sources []*codegen.Kernel) {
+	for _, n := range e.nodes {
 		if n.Kind == plan.GeneratedNode {
 			sources = append(sources, n.Kernel)
 		}
@@ -61,30 +65,29 @@ func (r *runnable) sources() (sources []*codegen.Kernel) {
 }
 
 // load finds the plan's kernels. Without wait it reports false rather than compile.
-func (x *Executor) load(r *runnable, wait bool) (bool, error) {
-	if r.loaded.Load() != nil {
+func (x *Executor) load(e *executable, wait bool) (bool, error) {
+	if e.loaded.Load() != nil {
 		return true, nil
 	}
-	generated, err := x.code.generated(r.sources(), wait)
+	generated, err := x.loader.generatedKernels(e.sources(), wait)
 	if generated == nil {
 		return false, err
 	}
-	l := &loaded{kernels: make([]*kernel, len(r.nodes))}
-	for id, n := range r.nodes {
+	l := &loaded{kernels: make([]*kernel, len(e.nodes))}
+	for id, n := range e.nodes {
 		switch n.Kind {
 		case plan.GeneratedNode:
 			l.kernels[id], generated = generated[0], generated[1:]
 			if bytes := int(l.kernels[id].Signature.ParamBytes); bytes > x.info.MaxParamBytes {
-				return false, &op.ArgumentError{
-					Kernel: nodeName(n), Want: fmt.Sprintf("at most %d bytes of arguments", x.info.MaxParamBytes), Got: fmt.Sprint(bytes),
-				}
+				want := fmt.Sprintf("at most %d bytes of arguments", x.info.MaxParamBytes)
+				return false, &op.ArgumentError{Kernel: nodeName(n), Want: want, Got: fmt.Sprint(bytes)}
 			}
 		case plan.CompiledNode:
-			l.kernels[id] = r.compiled[n.Op.Kernel]
+			l.kernels[id] = e.graph.kernels[n.Op.Kernel]
 		}
 	}
-	l.shape = string(l.appendShape(nil, r.Nodes))
-	r.loaded.Store(l)
+	l.shape = string(l.appendShape(nil, e.Nodes))
+	e.loaded.Store(l)
 	return true, nil
 }
 
@@ -97,7 +100,8 @@ func (l *loaded) appendShape(b []byte, nodes []plan.Node) []byte {
 	add(len(nodes))
 	for i := range nodes {
 		n := &nodes[i]
-		if add(int(n.Kind), n.ID, len(n.Deps)); n.Early {
+		add(int(n.Kind), n.ID, len(n.Deps))
+		if n.Early {
 			b = append(b, 'e')
 		}
 		for _, d := range n.Deps {

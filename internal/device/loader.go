@@ -16,26 +16,28 @@ import (
 	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
-// code compiles and loads a device's kernels.
+// A loader compiles and loads a device's kernels.
 //
 // A module stays loaded for as long as a memo, a plan or unfinished work refers
 // to one of its kernels; the garbage collector finds out when none does.
-type code struct {
+type loader struct {
 	device driver.Context
 	target codegen.Target
 	memory *memory
 	store  *cache.Store
 	shared SharedCache
 
+	// builder is made on first use, and building holds it from then on.
 	builder  func() (*toolchain.Builder, error)
 	building atomic.Pointer[toolchain.Builder]
 
-	programs memo[*module]
-	kernels  memo[*kernel]
+	programs *memo[*module]
+	kernels  *memo[*kernel]
+
+	lastID atomic.Uint64
 
 	mu     sync.Mutex
 	loaded map[uint64]driver.Module
-	lastID uint64
 	// homes holds the variables of each program that has any. Each lives in the
 	// first module that had it, and pinned keeps those modules for good.
 	homes  map[op.Key]map[string]op.BufferID
@@ -59,95 +61,95 @@ type kernel struct {
 	geometry codegen.Geometry
 }
 
-func (c *code) init(device driver.Context, target codegen.Target, memory *memory, store *cache.Store) {
-	c.device, c.target, c.memory, c.store = device, target, memory, store
-	c.loaded, c.homes = map[uint64]driver.Module{}, map[op.Key]map[string]op.BufferID{}
-	c.builder = sync.OnceValues(func() (*toolchain.Builder, error) {
-		b, err := c.newBuilder()
-		c.building.Store(b)
+func newLoader(device driver.Context, target codegen.Target, memory *memory, cfg Config) *loader {
+	l := &loader{
+		device: device, target: target, memory: memory, store: cache.Open(cfg.CacheDir), shared: cfg.Shared,
+		programs: newMemo[*module](), kernels: newMemo[*kernel](),
+		loaded: map[uint64]driver.Module{}, homes: map[op.Key]map[string]op.BufferID{},
+	}
+	l.builder = sync.OnceValues(func() (*toolchain.Builder, error) {
+		b, err := l.newBuilder()
+		l.building.Store(b)
 		return b, err
 	})
+	return l
 }
 
-func (c *code) newBuilder() (*toolchain.Builder, error) {
-	compiler, err := c.device.Compiler()
+func (l *loader) newBuilder() (*toolchain.Builder, error) {
+	compiler, err := l.device.Compiler()
 	if err != nil {
 		return nil, err
 	}
-	return newBuilder(compiler, c.store, c.shared), nil
+	if l.shared == nil {
+		return toolchain.NewBuilder(compiler, l.store), nil
+	}
+	return toolchain.NewBuilder(toolchain.Portable(compiler), layered{l.store, l.shared}), nil
 }
 
 // buildForDriver builds a back end's own code, which Stats leaves out.
-func (c *code) buildForDriver(p *op.Program, load func(*toolchain.Binary) error) error {
-	b, err := c.newBuilder()
+func (l *loader) buildForDriver(p *op.Program, load func(*toolchain.Binary) error) error {
+	b, err := l.newBuilder()
 	if err != nil {
 		return err
 	}
 	return b.Build(p, nil, load)
 }
 
-func (c *code) counts() (compiles, diskHits int64) {
-	if b := c.building.Load(); b != nil {
+func (l *loader) counts() (compiles, diskHits int64) {
+	if b := l.building.Load(); b != nil {
 		return b.Counts()
 	}
 	return 0, 0
 }
 
-func (c *code) newID() uint64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lastID++
-	return c.lastID
-}
-
 // load compiles p, with the named kernels at least, into a new module.
-func (c *code) load(p *op.Program, kernels ...string) (*module, error) {
-	if p.Language != c.target.Language {
+func (l *loader) load(p *op.Program, kernels ...string) (*module, error) {
+	if p.Language != l.target.Language {
 		return nil, fmt.Errorf("%w: %s cannot run a program in %v: use a For kernel, or a device for that language",
-			op.ErrUnsupported, c.device.Info().Spec, p.Language)
+			op.ErrUnsupported, l.device.Info().Spec, p.Language)
 	}
-	builder, err := c.builder()
+	builder, err := l.builder()
 	if err != nil {
 		return nil, err
 	}
 	m := new(module)
 	err = builder.Build(p, kernels, func(b *toolchain.Binary) (err error) {
 		m.signatures, m.globals = b.Kernels, slices.Clone(b.Globals)
-		m.Module, err = c.device.Load(b)
+		m.Module, err = l.device.Load(b)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	id := c.newID()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.loaded[id] = m.Module
+	id := l.lastID.Add(1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loaded[id] = m.Module
 	// Unloading can wait for the device, which must not hold up other cleanups.
-	runtime.AddCleanup(m, func(id uint64) { go c.unload(id) }, id)
-	return m, c.placeGlobals(p, m)
+	runtime.AddCleanup(m, func(id uint64) { go l.unload(id) }, id)
+	return m, l.placeGlobals(p, m)
 }
 
-func (c *code) unload(id uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m := c.loaded[id]; m != nil {
-		delete(c.loaded, id)
+func (l *loader) unload(id uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if m := l.loaded[id]; m != nil {
+		delete(l.loaded, id)
 		m.Close()
 	}
 }
 
 // placeGlobals gives each variable of m its program's memory. Each instantiation
-// of a template is a module of its own, so most have only a mirror of it.
-func (c *code) placeGlobals(p *op.Program, m *module) error {
+// of a C++ template is a module of its own, so most have only a mirror of it.
+func (l *loader) placeGlobals(p *op.Program, m *module) error {
 	if len(m.globals) == 0 {
 		return nil
 	}
-	c.pinned = append(c.pinned, m)
-	homes := c.homes[p.Key()]
+	l.pinned = append(l.pinned, m)
+	homes := l.homes[p.Key()]
 	if homes == nil {
 		homes = map[string]op.BufferID{}
-		c.homes[p.Key()] = homes
+		l.homes[p.Key()] = homes
 	}
 	for i := range m.globals {
 		g := &m.globals[i]
@@ -155,8 +157,9 @@ func (c *code) placeGlobals(p *op.Program, m *module) error {
 		if err != nil {
 			return err
 		}
-		own := c.memory.add(buffer{Pointer: driver.Pointer{Base: address}, bytes: g.Bytes})
-		if g.Buffer = homes[g.Name]; g.Buffer == 0 {
+		own := l.memory.add(buffer{Pointer: driver.Pointer{Base: address}, bytes: g.Bytes})
+		g.Buffer = homes[g.Name]
+		if g.Buffer == 0 {
 			g.Buffer, homes[g.Name] = own, own
 			continue
 		}
@@ -168,43 +171,36 @@ func (c *code) placeGlobals(p *op.Program, m *module) error {
 }
 
 // program returns the module with all of p's kernels that are not templates.
-func (c *code) program(p *op.Program) (*module, error) {
+func (l *loader) program(p *op.Program) (*module, error) {
 	key := p.Key()
-	return c.programs.get(key[:], func() (*module, error) { return c.load(p) })
+	return l.programs.get(key[:], func() (*module, error) { return l.load(p) })
 }
 
-func (c *code) globals(p *op.Program) ([]op.Global, error) {
-	m, err := c.program(p)
-	if err != nil {
-		return nil, err
-	}
-	return m.globals, nil
-}
-
-// compiled returns a kernel of a user's program. Without wait it returns nil
+// programKernel returns a kernel of a user's program. Without wait it returns nil
 // rather than compile.
-func (c *code) compiled(k *op.Kernel, wait bool) (*kernel, error) {
+func (l *loader) programKernel(k *op.Kernel, wait bool) (*kernel, error) {
 	var room [128]byte
 	program := k.Program.Key()
 	key := append(append(room[:0], program[:]...), k.Name...)
-	if found, err := c.kernels.peek(key); found != nil || err != nil || !wait {
+	if found, err := l.kernels.peek(key); found != nil || err != nil || !wait {
 		return found, err
 	}
-	return c.kernels.get(key, func() (*kernel, error) {
-		if !strings.Contains(k.Name, "<") {
-			m, err := c.program(k.Program)
+	return l.kernels.get(key, func() (*kernel, error) {
+		isTemplate := strings.Contains(k.Name, "<")
+		if !isTemplate {
+			m, err := l.program(k.Program)
 			if err != nil {
 				return nil, err
 			}
 			if sig := m.signature(k.Name); sig != nil {
-				return c.kernel(m, sig)
+				return l.kernel(m, sig)
 			}
 		}
-		m, err := c.load(k.Program, k.Name)
+		m, err := l.load(k.Program, k.Name)
 		if err != nil {
 			return nil, err
 		}
-		return c.kernel(m, m.signature(k.Name))
+		return l.kernel(m, m.signature(k.Name))
 	})
 }
 
@@ -217,19 +213,20 @@ func (m *module) signature(name string) *op.Signature {
 	return nil
 }
 
-func (c *code) kernel(m *module, sig *op.Signature) (*kernel, error) {
+func (l *loader) kernel(m *module, sig *op.Signature) (*kernel, error) {
 	function, err := m.Function(sig)
 	if err != nil {
 		return nil, err
 	}
-	return &kernel{Compiled: plan.Compiled{Signature: sig, Mirrors: m.mirrors}, id: c.newID(), function: function, module: m}, nil
+	compiled := plan.Compiled{Signature: sig, Mirrors: m.mirrors}
+	return &kernel{Compiled: compiled, id: l.lastID.Add(1), function: function, module: m}, nil
 }
 
-func (c *code) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, m := range c.loaded {
+func (l *loader) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range l.loaded {
 		m.Close()
 	}
-	clear(c.loaded)
+	clear(l.loaded)
 }

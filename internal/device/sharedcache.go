@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/op"
-	"github.com/kernflow/kernflow/internal/toolchain"
 	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
@@ -17,14 +16,6 @@ import (
 type SharedCache interface {
 	Get(key string) ([]byte, bool)
 	Put(key string, entry []byte)
-}
-
-// newBuilder returns a builder whose cache is store and then shared, if there is one.
-func newBuilder(compiler toolchain.Compiler, store *cache.Store, shared SharedCache) *toolchain.Builder {
-	if shared == nil {
-		return toolchain.NewBuilder(compiler, store)
-	}
-	return toolchain.NewBuilder(toolchain.Portable(compiler), layered{store, shared})
 }
 
 // layered is a toolchain.Store with a shared cache behind the local one. A shared entry

@@ -1,0 +1,72 @@
+package device
+
+import (
+	"strings"
+
+	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/op"
+)
+
+// A single copy, most fills and a capture are commands of the driver, and need no plan.
+
+// needsKernel reports whether o is more than a command of the driver.
+func needsKernel(o *op.Op) bool {
+	if o.Kind == op.FillOp {
+		_, uniform := fillByte(&o.Args[1])
+		return !uniform
+	}
+	return o.Kind == op.ForOp || o.Kind == op.LaunchOp
+}
+
+// fillByte returns the byte that v is made of, if it is made of one.
+func fillByte(v *op.Value) (b byte, uniform bool) {
+	if v.Kind == op.StructValue {
+		return v.Data[0], strings.Count(v.Data, v.Data[:1]) == len(v.Data)
+	}
+	repeated := (v.Bits & 0xff) * 0x0101010101010101
+	return byte(v.Bits), v.Bits == repeated>>(64-8*v.Type.Size)
+}
+
+// runCommand runs an op that needs no kernel.
+func (q *queue) runCommand(o *op.Op) error {
+	if o.Kind == op.CaptureOp {
+		return q.Native(func(stream uintptr, address func(op.Range) (uintptr, error)) (err error) {
+			pointers := make([]uintptr, len(o.Uses))
+			for i := range pointers {
+				if pointers[i], err = address(o.Uses[i].Range); err != nil {
+					return err
+				}
+			}
+			return o.Capture.Call(stream, false, pointers)
+		})
+	}
+	dst := o.Args[0].Range
+	to, err := q.x.memory.pointer(dst)
+	if err != nil || dst.Len == 0 {
+		return err
+	}
+	if o.Kind == op.FillOp {
+		value, _ := fillByte(&o.Args[1])
+		return q.Set(to, value, dst.Len)
+	}
+	from, err := q.x.memory.pointer(o.Args[1].Range)
+	if err != nil {
+		return err
+	}
+	if dst.Overlaps(o.Args[1].Range) {
+		if from, err = q.stage(from, dst.Len); err != nil {
+			return err
+		}
+	}
+	return q.Copy(to, from, dst.Len)
+}
+
+// stage copies memory to a place that lasts until the work given next has ended.
+func (q *queue) stage(src driver.Pointer, bytes int64) (driver.Pointer, error) {
+	a, err := q.arena(bytes)
+	if err != nil {
+		return driver.Pointer{}, err
+	}
+	q.cleanups = append(q.cleanups, func() { q.releaseArena(a) })
+	return a.Pointer, q.Copy(a.Pointer, src, bytes)
+}

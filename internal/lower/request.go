@@ -1,0 +1,91 @@
+package lower
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
+)
+
+// fill makes r the request that runs one step of a launch.
+func (c *call) fill(r *schedule.Request, l *launch, s *Step) {
+	if seg := l.segment(s); seg != nil {
+		values := c.slotValues(seg, l.bindings)
+		r.Name, r.Uses, r.Err = seg.graph.Name, values.uses, cmp.Or(seg.err, values.err)
+		r.Work.Graph, r.Work.Slots = seg.graph, &values.slots
+	} else if s.Kind.doesWork() {
+		c.fillFromStep(r, l, s)
+	}
+	if r.Work.Op == nil && r.Work.Graph == nil {
+		r.Name = s.name()
+	}
+	r.Err = cmp.Or(s.Failure, r.Err)
+	r.After = concat(r.After, concat(s.Env.after, l.after))
+}
+
+func (c *call) fillFromStep(r *schedule.Request, l *launch, s *Step) {
+	var room [8]location
+	o, args := c.buildStep(r, l, s, room[:0])
+	switch {
+	case s.IsControlFlow():
+		c.steer(r, l, s, o)
+	case s.Kind == RecordOp:
+		r.Records, r.Work.Timing = []*schedule.Event{s.Event}, op.TimeWhole
+	case s.Kind == AwaitOp:
+		r.Awaits = []*schedule.Event{s.Event}
+	case s.Kind == HostOp:
+		r.Run = hostFunc(s.name(), s.Expr)
+	case r.Err != nil:
+		// An operand may be missing, and the request will only spoil what it uses.
+	case s.Kind == UploadOp:
+		c.dispatcher.transfer(r, s.name(), args[0].buffer, args[1].slice, false)
+	case s.Kind == DownloadOp:
+		c.dispatcher.transfer(r, s.name(), args[1].buffer, args[0].slice, true)
+	case c.dispatcher.copiesBetweenDevices(o, args):
+		r.Err = o.Check(nil, nil)
+		r.Run = copier(args[0].buffer, args[1].buffer)
+	default:
+		r.Work.Op = o
+	}
+}
+
+// buildStep gives r the step's place in the order, and returns its op with the
+// locations of the arguments appended to args.
+func (c *call) buildStep(r *schedule.Request, l *launch, s *Step, args []location) (*op.Op, []location) {
+	o := &s.Op
+	if s.needsCopy() {
+		own := &struct {
+			op   op.Op
+			args [4]op.Value
+		}{op: s.Op}
+		o = &own.op
+		o.Group, o.Args = s.Env.group, append(own.args[:0], o.Args...)
+	}
+	b := builder{dispatcher: c.dispatcher, call: c, outer: l.bindings, uses: c.slotUses}
+	args = b.build(o, s, args)
+	first := len(c.uses)
+	for _, u := range b.uses {
+		c.uses = append(c.uses, u.Use)
+	}
+	c.slotUses = emptied(b.uses)
+	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[first:]), s.Barrier(), cmp.Or(s.Failure, b.err)
+	return o, args
+}
+
+func copier(dst, src *Buffer) func(context.Context) error {
+	return func(context.Context) error {
+		return schedule.Copy(dst.Memory, dst.Value.Range, src.Memory, src.Value.Range)
+	}
+}
+
+func hostFunc(name string, e *Expr) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := e.Host(ctx); err != nil {
+			return fmt.Errorf("kernflow: %s: %w", name, err)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,90 @@
+package lower
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/schedule"
+)
+
+// slotValues is what a segment's slots hold for one launch, and for all like it.
+type slotValues struct {
+	slots op.Slots
+	// contents is indexed as the segment's varying is, and buffers as its slots are.
+	contents []*Content
+	buffers  []*Buffer
+	uses     []schedule.Use
+	err      error
+
+	// Room for one slot, the usual case, saves three allocations at each change.
+	content [1]*Content
+	buffer  [1]*Buffer
+	value   [1]op.Value
+}
+
+// slotValues returns the values of a segment's slots: the last ones, if they still hold.
+func (c *call) slotValues(seg *segment, bindings []Binding) *slotValues {
+	last := seg.last.Load()
+	if last != nil && c.stillHolds(seg, last, bindings) {
+		return last
+	}
+	v := c.fillSlots(seg, bindings)
+	if last != nil && slices.Equal(last.buffers, v.buffers) {
+		v.uses = last.uses
+	} else {
+		v.uses = seg.footprint(v.buffers)
+	}
+	seg.last.Store(v)
+	return v
+}
+
+func (c *call) stillHolds(seg *segment, v *slotValues, bindings []Binding) bool {
+	for i, index := range seg.varying {
+		if c.content(seg.slots[index].operand, bindings) != v.contents[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *call) fillSlots(seg *segment, bindings []Binding) *slotValues {
+	v, n := new(slotValues), len(seg.slots)
+	v.contents = slices.Grow(v.content[:0], len(seg.varying))
+	v.buffers = slices.Grow(v.buffer[:0], n)[:n]
+	v.slots = op.Slots{Values: slices.Grow(v.value[:0], n)[:n], Domains: seg.domains}
+	var scratch scratchIDs
+	for i, s := range seg.slots {
+		value, err := s.value, error(nil)
+		buffer, _ := s.operand.(*Buffer)
+		if varies(s.operand) {
+			content := c.content(s.operand, bindings)
+			v.contents = append(v.contents, content)
+			if content == nil {
+				value, err = scratch.value(s.operand.(*Temp))
+			} else {
+				buffer = content.Buffer
+				value, err = content.resolve(s.operand)
+			}
+		}
+		if c.dispatcher.isForeign(buffer) {
+			err = errForeign(seg.graph.Name, buffer)
+		}
+		v.slots.Values[i], v.buffers[i] = value, buffer
+		v.err = cmp.Or(v.err, err)
+	}
+	return v
+}
+
+// footprint returns the memory that a launch uses when its slots hold these buffers.
+func (seg *segment) footprint(buffers []*Buffer) []schedule.Use {
+	uses := make([]schedule.Use, 0, len(seg.uses))
+	for _, u := range seg.uses {
+		if u.slot == 0 {
+			uses = append(uses, u.Use)
+		} else if b := buffers[u.slot-1]; b != nil {
+			uses = append(uses, b.use(u.Access))
+		}
+	}
+	return append(footprint(uses), schedule.Use{Memory: seg.hold, Access: op.Read})
+}
