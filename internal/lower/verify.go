@@ -41,7 +41,7 @@ func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 		}
 	})
 	if *finding != nil {
-		return schedule.Join(), finding
+		return schedule.Succeeded(), finding
 	}
 	run := func(context.Context) (err error) {
 		*finding, err = verifier{d}.run(requests, uses)
