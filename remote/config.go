@@ -9,8 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"time"
-
-	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
 // ServerConfig describes a server. Its zero value is safe to use.
@@ -54,8 +52,11 @@ type Limits struct {
 
 func (c *ServerConfig) complete(listening net.Addr) error {
 	l := &c.Limits
-	*l = Limits{cmp.Or(l.Clients, 64), l.Memory, cmp.Or(l.Streams, 256), cmp.Or(l.HeldBytes, 1<<30), cmp.Or(l.Silence, 30*time.Second)}
-	if l.Clients < 0 || l.Memory < 0 || l.Streams < 0 || l.HeldBytes < 0 || l.Silence < 2*time.Second {
+	l.Clients = cmp.Or(l.Clients, 64)
+	l.Streams = cmp.Or(l.Streams, 256)
+	l.HeldBytes = cmp.Or(l.HeldBytes, 1<<30)
+	l.Silence = cmp.Or(l.Silence, 30*time.Second)
+	if min(l.Clients, l.Streams) < 0 || min(l.Memory, l.HeldBytes) < 0 || l.Silence < 2*time.Second {
 		return fmt.Errorf("kernflow: no limit may be negative, nor the silence below 2s: %+v", *l)
 	}
 	if tcp, ok := listening.(*net.TCPAddr); ok && tcp.IP.IsLoopback() && c.Peers == nil {
@@ -94,16 +95,4 @@ func (c *ServerConfig) address(listening net.Addr) (string, error) {
 		return "", fmt.Errorf("kernflow: the server's address: %w", err)
 	}
 	return net.JoinHostPort(host, port), nil
-}
-
-// start returns the orders for a worker.
-func (c *ServerConfig) start(open *wire.OpenRequest) *wire.Start {
-	m := &wire.Start{
-		Open: open, MaxMemory: c.Limits.Memory, MaxStreams: int64(c.Limits.Streams), MaxHeldBytes: c.Limits.HeldBytes,
-		SilenceNanos: int64(c.Limits.Silence),
-	}
-	for _, network := range c.Peers {
-		m.Peers = append(m.Peers, network.String())
-	}
-	return m
 }

@@ -45,19 +45,37 @@ func TestServerDies(t *testing.T) {
 	isLost(t, dev, futures)
 }
 
+// slowTests sit out real timeouts, or are heavy.
+var slowTests = map[string]func(*testing.T){
+	"Silence":                     testSilence,
+	"ManyClientsWhileOneIsKilled": testManyClientsWhileOneIsKilled,
+}
+
+// TestSlow starts them all at once, and before the parallel tests. With t.Parallel each
+// would hold one of very few turns while it only waits.
+func TestSlow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("these take ten seconds")
+	}
+	var tests sync.WaitGroup
+	for name, test := range slowTests {
+		tests.Go(func() { t.Run(name, test) })
+	}
+	tests.Wait()
+}
+
 // The cases share their wait.
-func TestSilence(t *testing.T) {
-	t.Parallel()
+func testSilence(t *testing.T) {
 	config := remote.ServerConfig{Limits: remote.Limits{Silence: 4 * time.Second}}
 	s, other := serve(t, config), serve(t, config)
-	whole, lanes := newProxy(t, s.URL()), newProxy(t, other.URL())
-	cutOff, halfCutOff, idle := open(t, whole.url), open(t, lanes.url), open(t, other.URL())
+	whole, bulk := newProxy(t, s.URL()), newProxy(t, other.URL())
+	cutOff, halfCutOff, idle := open(t, whole.url), open(t, bulk.url), open(t, other.URL())
 	x := must(kf.FromSlice(halfCutOff, ramp(1<<20, 0)))
 	works(t, idle)
 	futures := pending(cutOff)
 	eventually(t, "the memory is counted", func() bool { return s.metric("memory_bytes") > 0 })
 
-	silence(t, &whole.deaf, &whole.mute, &whole.lanes, &lanes.lanes)
+	silence(t, &whole.deaf, &whole.mute, &whole.bulk, &bulk.bulk)
 	upload := halfCutOff.Do(kf.Upload(x, ramp(1<<20, 0)))
 	opened := make(chan error)
 	go func() { opened <- errorOf(remote.Open(t.Context(), whole.url, "cpu")) }()
@@ -143,7 +161,7 @@ func TestLimits(t *testing.T) {
 	works(t, open(t, s.URL()))
 }
 
-func TestManyClientsWhileOneIsKilled(t *testing.T) {
+func testManyClientsWhileOneIsKilled(t *testing.T) {
 	const clients, kills = 31, 12
 	server := start(t, "server")
 	var stop atomic.Bool

@@ -10,8 +10,9 @@ import (
 	"github.com/kernflow/kernflow/remote"
 )
 
-func TestWorkerThatHangsIsEnded(t *testing.T) {
-	t.Parallel()
+func init() { slowTests["WorkerThatHangsIsEnded"] = testWorkerThatHangsIsEnded }
+
+func testWorkerThatHangsIsEnded(t *testing.T) {
 	s := serve(t, remote.ServerConfig{Limits: remote.Limits{Silence: 4 * time.Second}})
 	idle, dev := open(t, s.URL()), open(t, s.URL())
 	futures := pending(dev)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/kernflow/kernflow/remote/internal/session"
 	"github.com/kernflow/kernflow/remote/internal/transport"
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
@@ -25,10 +26,8 @@ type front struct {
 }
 
 func caller(ctx context.Context) string {
-	if p, ok := peer.FromContext(ctx); ok {
-		return p.Addr.String()
-	}
-	return ""
+	p, _ := peer.FromContext(ctx) // gRPC gives every handler one.
+	return p.Addr.String()
 }
 
 func (f front) refuse(ctx context.Context, code codes.Code, reason string) error {
@@ -42,7 +41,8 @@ func (f front) admit(ctx context.Context, protocol uint32) error {
 	case !wire.HasSecret(ctx, f.config.Identity.Token):
 		return f.refuse(ctx, codes.Unauthenticated, "the token is wrong")
 	case protocol != wire.Protocol:
-		return f.refuse(ctx, codes.FailedPrecondition, fmt.Sprintf("the client speaks protocol version %d, and the server %d", protocol, wire.Protocol))
+		reason := fmt.Sprintf("the client speaks protocol version %d, and the server %d", protocol, wire.Protocol)
+		return f.refuse(ctx, codes.FailedPrecondition, reason)
 	default:
 		return nil
 	}
@@ -62,35 +62,33 @@ func (f front) Open(ctx context.Context, m *wire.OpenRequest) (*wire.Session, er
 	if err := f.seat(ctx); err != nil {
 		return nil, err
 	}
-	c, err := f.spawn()
-	var report *wire.Report
-	if err == nil {
-		report, err = c.begin(ctx, f.config.start(m))
-	}
+	config := session.Config{Limits: session.Limits(f.config.Limits), Peers: f.config.Peers, Request: m}
+	opened := new(wire.Session)
+	w, err := f.startWorker(ctx, "Open", config, opened)
 	if err != nil {
 		f.leave()
 		f.config.Logger.Error("starting a worker", "client", caller(ctx), "error", err)
 		return nil, err
 	}
-	session := report.GetSession()
-	if session.GetInfo() == nil {
+	if opened.Error != nil {
 		go func() {
-			c.stop()
+			_ = w.stop()
 			f.leave()
 		}()
-		return session, nil
+		return opened, nil
 	}
 	var route transport.Route
 	rand.Read(route[:])
-	session.Route = route[:]
+	opened.Route = route[:]
 	f.mu.Lock()
-	f.workers[route] = c
+	f.workers[route] = w
 	f.mu.Unlock()
-	c.log.Info("session started", "client", caller(ctx), "device", string(session.Info.Spec))
-	go f.follow(route, c)
-	return session, nil
+	w.log.Info("session started", "client", caller(ctx), "device", string(opened.Info.Spec))
+	go f.supervise(route, w)
+	return opened, nil
 }
 
+// seat takes one of the places that Limits.Clients allows, which leave gives back.
 func (f front) seat(ctx context.Context) error {
 	f.mu.Lock()
 	draining := f.draining
@@ -114,31 +112,4 @@ func (f front) seat(ctx context.Context) error {
 func (s *Server) leave() {
 	<-s.seats
 	s.clients.Done()
-}
-
-// follow counts what a worker reports, until it ends. One that hangs is ended, as
-// it would keep its seat and its memory for good.
-func (s *Server) follow(route transport.Route, c *workerProcess) {
-	defer s.leave()
-	s.metrics.sessions.Add(1)
-	started, last := time.Now(), new(wire.Usage)
-	for c.control.Await(max(s.config.Limits.Silence, transport.Patience)) {
-		report := new(wire.Report)
-		if c.control.Receive(report) != nil || report.Usage == nil {
-			break
-		}
-		s.metrics.add(last, report.Usage)
-		last = report.Usage
-	}
-	s.mu.Lock()
-	delete(s.workers, route)
-	s.mu.Unlock()
-	c.stop()
-	s.metrics.memory.Add(-last.Memory)
-	if lasted := time.Since(started).Round(time.Millisecond); c.status != nil {
-		s.metrics.failures.Add(1)
-		c.log.Warn("session failed", "lasted", lasted, "ops", last.Works, "status", c.status)
-	} else {
-		c.log.Info("session ended", "lasted", lasted, "ops", last.Works)
-	}
 }

@@ -31,7 +31,8 @@ func (id *Identity) complete() (err error) {
 	if id.Token == "" {
 		id.Token = rand.Text()
 	}
-	switch c := &id.Certificate; {
+	c := &id.Certificate
+	switch {
 	case len(id.Token) < MinTokenLength || !validToken(id.Token):
 		return fmt.Errorf("kernflow: a token is at least %d printable ASCII characters, with no space", MinTokenLength)
 	case len(c.Certificate) == 0:

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/kernflow/kernflow/remote/internal/wire"
+	"github.com/kernflow/kernflow/remote/internal/session"
 )
 
 type metrics struct {
@@ -14,7 +14,7 @@ type metrics struct {
 }
 
 // add counts what a worker has done between two reports.
-func (m *metrics) add(before, now *wire.Usage) {
+func (m *metrics) add(before, now session.Usage) {
 	m.works.Add(now.Works - before.Works)
 	m.written.Add(now.BytesWritten - before.BytesWritten)
 	m.read.Add(now.BytesRead - before.BytesRead)
@@ -29,20 +29,24 @@ func (s *Server) Metrics() http.Handler {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		m := &s.metrics
 		for _, metric := range []struct {
-			name, kind, help string
-			value            int64
+			name, kind string
+			value      int64
+			help       string
 		}{
-			{"clients", "gauge", "Clients that have a device open.", int64(s.Clients())},
-			{"memory_bytes", "gauge", "Device memory that clients hold.", m.memory.Load()},
-			{"sessions_total", "counter", "Devices that clients have opened.", m.sessions.Load()},
-			{"session_failures_total", "counter", "Sessions whose worker crashed, or whose client vanished or broke the protocol.", m.failures.Load()},
-			{"refusals_total", "counter", "Calls refused for their token, their version or lack of room.", m.refusals.Load()},
-			{"ops_total", "counter", "Ops, graph launches and small transfers received.", m.works.Load()},
-			{"written_bytes_total", "counter", "Bulk data received from clients.", m.written.Load()},
-			{"read_bytes_total", "counter", "Bulk data sent to clients and other servers.", m.read.Load()},
-			{"pulled_bytes_total", "counter", "Bulk data fetched from other servers.", m.pulled.Load()},
+			{"clients", "gauge", int64(s.Clients()), "Clients that have a device open."},
+			{"memory_bytes", "gauge", m.memory.Load(), "Device memory that clients hold."},
+			{"sessions_total", "counter", m.sessions.Load(), "Devices that clients have opened."},
+			{"session_failures_total", "counter", m.failures.Load(),
+				"Sessions whose worker crashed, or whose client vanished or broke the protocol."},
+			{"refusals_total", "counter", m.refusals.Load(),
+				"Calls refused for their token, their version or lack of room."},
+			{"ops_total", "counter", m.works.Load(), "Ops, graph launches and small transfers received."},
+			{"written_bytes_total", "counter", m.written.Load(), "Bulk data received from clients."},
+			{"read_bytes_total", "counter", m.read.Load(), "Bulk data sent to clients and other servers."},
+			{"pulled_bytes_total", "counter", m.pulled.Load(), "Bulk data fetched from other servers."},
 		} {
-			fmt.Fprintf(w, "# HELP kernflow_%[1]s %[3]s\n# TYPE kernflow_%[1]s %[2]s\nkernflow_%[1]s %[4]d\n", metric.name, metric.kind, metric.help, metric.value)
+			fmt.Fprintf(w, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[1]s %[4]d\n",
+				"kernflow_"+metric.name, metric.help, metric.kind, metric.value)
 		}
 	})
 }

@@ -16,9 +16,9 @@ type proxy struct {
 	connections, bytes atomic.Int64
 	// While deaf is locked nothing reaches the server, and while mute is, the client.
 	deaf, mute sync.RWMutex
-	// While lanes is locked, only the first two connections work: the one that opens
+	// While bulk is locked, only the first two connections work: the one that opens
 	// the device, and that of its commands.
-	lanes sync.RWMutex
+	bulk sync.RWMutex
 }
 
 func newProxy(t testing.TB, url string) *proxy {
@@ -38,7 +38,7 @@ func newProxy(t testing.TB, url string) *proxy {
 			}
 			up, down := &p.deaf, &p.mute
 			if p.connections.Add(1) > 2 {
-				up, down = &p.lanes, &p.lanes
+				up, down = &p.bulk, &p.bulk
 			}
 			go p.pump(far, near, up)
 			go p.pump(near, far, down)

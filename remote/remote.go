@@ -6,8 +6,6 @@
 //
 // The URL comes from "kernflow serve", or from [Server.URL]. Whoever has it can run
 // code on the server, so it is a secret. No error of this package quotes it.
-//
-// It imports the root package and internal packages.
 package remote
 
 import (
@@ -73,7 +71,8 @@ func Open(ctx context.Context, url, spec string, opts ...Option) (*kf.Device, er
 	connect := func(spec string, cfg schedule.Config) (x op.Executor, err error) {
 		var session *wire.Session
 		err = t.call(ctx, func(ctx context.Context, front wire.FrontClient, address string) (err error) {
-			session, err = front.Open(ctx, &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte(spec), Checks: cfg.Checks})
+			request := &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte(spec), Checks: cfg.Checks}
+			session, err = front.Open(ctx, request)
 			if err == nil && session.Error == nil {
 				x, err = client.Attach(ctx, address, session)
 			}
@@ -99,18 +98,18 @@ func Devices(ctx context.Context, url string, opts ...Option) ([]kf.DeviceInfo, 
 		list, err = front.Devices(ctx, &wire.DevicesRequest{Protocol: wire.Protocol})
 		return err
 	})
-	return *op.Twin[[]kf.DeviceInfo](new(list.IR())), err
+	return *op.Twin[[]kf.DeviceInfo](new(list.Decode())), err
 }
 
 // call connects to the server for fn, and tells it the IP address that answered:
 // behind a name there may be several servers.
-func (t *target) call(ctx context.Context, fn func(_ context.Context, front wire.FrontClient, address string) error) error {
+func (t *target) call(ctx context.Context, fn func(context.Context, wire.FrontClient, string) error) error {
 	conn, err := t.dial(ctx)
 	if err != nil {
 		return t.explain(ctx, err)
 	}
 	defer conn.Close()
-	front, err := client.Dial(conn)
+	front, err := transport.NewClient(conn)
 	if err != nil {
 		return t.explain(ctx, err)
 	}
@@ -130,7 +129,8 @@ func (t *target) dial(ctx context.Context) (net.Conn, error) {
 
 func (t *target) explain(ctx context.Context, err error) error {
 	s, fromServer := status.FromError(err)
-	switch code := s.Code(); {
+	code := s.Code()
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
@@ -138,7 +138,8 @@ func (t *target) explain(ctx context.Context, err error) error {
 	case code == codes.Unauthenticated || code == codes.FailedPrecondition:
 		return fmt.Errorf("%w at %s: %s", ErrRefused, t.address, s.Message())
 	case code == codes.Unimplemented:
-		return fmt.Errorf("%w at %s: it does not speak version %d of kernflow's protocol", ErrRefused, t.address, wire.Protocol)
+		return fmt.Errorf("%w at %s: it does not speak version %d of kernflow's protocol",
+			ErrRefused, t.address, wire.Protocol)
 	case code == codes.Aborted:
 		return fmt.Errorf("%w: %s: %s", ErrBusy, t.address, s.Message())
 	case fromServer:

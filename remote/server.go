@@ -17,6 +17,7 @@ import (
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/pinning"
+	"github.com/kernflow/kernflow/remote/internal/session"
 	"github.com/kernflow/kernflow/remote/internal/transport"
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
@@ -36,9 +37,8 @@ type Server struct {
 	metrics  metrics
 
 	// alive ends when the server is closed, and takes the workers with it.
-	alive   context.Context
-	kill    context.CancelFunc
-	running sync.WaitGroup
+	alive context.Context
+	kill  context.CancelFunc
 	// seats holds one element for each client.
 	seats chan struct{}
 
@@ -72,11 +72,13 @@ func NewServer(listener net.Listener, config ServerConfig) (*Server, error) {
 	}
 	s.alive, s.kill = context.WithCancel(context.Background())
 	s.front = grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(pinning.Serving(config.Identity.Certificate))), grpc.ConnectionTimeout(transport.Patience),
+		grpc.Creds(credentials.NewTLS(pinning.Serving(config.Identity.Certificate))),
+		grpc.ConnectionTimeout(transport.Patience), grpc.WaitForHandlers(true),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxRequestBytes), grpc.MaxConcurrentStreams(16),
 		// The pings are the heartbeat of a client that waits for a slow driver.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * transport.Heartbeat, Timeout: config.Limits.Silence, MaxConnectionIdle: time.Minute}),
-		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			Time: 2 * transport.Heartbeat, Timeout: config.Limits.Silence, MaxConnectionIdle: time.Minute,
+		}),
 	)
 	wire.RegisterFrontServer(s.front, front{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.front, s.health)
@@ -89,16 +91,14 @@ func (s *Server) URL() string { return s.url }
 
 // Serve answers clients. After [Server.Shutdown] or [Server.Close] it returns nil.
 func (s *Server) Serve() error {
-	unrouted := transport.NewListener(s.listener.Addr())
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer s.Close()
-	handlers.Go(func() { _ = s.front.Serve(unrouted) })
 	for {
 		conn, err := s.listener.Accept()
 		switch {
 		case err == nil:
-			handlers.Go(func() { s.route(conn, unrouted) })
+			handlers.Go(func() { s.route(conn) })
 		case s.alive.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -111,20 +111,21 @@ func (s *Server) Serve() error {
 	}
 }
 
-func (s *Server) route(conn net.Conn, unrouted *transport.Listener) {
+// route gives a new connection to the worker that it names, or else to the front.
+func (s *Server) route(conn net.Conn) {
 	defer context.AfterFunc(s.alive, func() { conn.Close() })()
-	route, whole, err := transport.Sort(conn)
+	route, unrouted, err := transport.ReadRoute(conn)
 	s.mu.Lock()
-	c := s.workers[route]
+	w := s.workers[route]
 	s.mu.Unlock()
 	switch {
-	case err == nil && whole != nil:
-		unrouted.Offer(whole)
-	case err != nil || c == nil:
+	case err == nil && unrouted != nil:
+		transport.ServeConn(s.front, unrouted)
+	case err != nil || w == nil:
 		conn.Close()
 	default:
-		if err := c.control.Hand(conn); err != nil {
-			c.log.Warn("handing a connection to a worker", "error", err)
+		if err := w.Hand(conn); err != nil {
+			w.log.Warn("handing a connection to a worker", "error", err)
 		}
 	}
 }
@@ -135,7 +136,7 @@ func (s *Server) Devices(ctx context.Context) ([]kf.DeviceInfo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: listing the server's devices: %w", err)
 	}
-	return *op.Twin[[]kf.DeviceInfo](new(list.IR())), nil
+	return *op.Twin[[]kf.DeviceInfo](new(list.Decode())), nil
 }
 
 func (s *Server) listDevices(ctx context.Context) (*wire.DeviceList, error) {
@@ -144,14 +145,14 @@ func (s *Server) listDevices(ctx context.Context) (*wire.DeviceList, error) {
 	if s.devices != nil {
 		return s.devices, nil
 	}
-	c, err := s.spawn()
+	list := new(wire.DeviceList)
+	w, err := s.startWorker(ctx, "Devices", session.Limits(s.config.Limits), list)
 	if err != nil {
 		return nil, err
 	}
-	defer c.stop()
-	report, err := c.begin(ctx, s.config.start(nil))
-	s.devices = report.GetList()
-	return s.devices, err
+	_ = w.stop()
+	s.devices = list
+	return list, nil
 }
 
 // Clients returns the number of clients that have a device open.
@@ -187,9 +188,8 @@ func (s *Server) Close() error {
 	s.listener.Close()
 	s.front.Stop()
 	s.clients.Wait()
-	// Whoever is listing devices may be about to start a worker.
+	// Whoever is listing devices has a worker too.
 	s.listing.Lock()
 	defer s.listing.Unlock()
-	s.running.Wait()
 	return nil
 }

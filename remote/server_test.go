@@ -21,7 +21,6 @@ import (
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote"
-	"github.com/kernflow/kernflow/remote/internal/client"
 	"github.com/kernflow/kernflow/remote/internal/transport"
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
@@ -104,9 +103,9 @@ func TestWorkerRefusals(t *testing.T) {
 		// A refusal must not look like a broken link to the next chunk.
 		bulk := transport.NewBulk(ctx, endpoint, token)
 		for range 2 {
-			fails(t, bulk.Move(false, new(wire.Range).IR(), 0, nil), nil, "key or the ticket is wrong")
+			fails(t, bulk.Move(false, new(wire.Range).Decode(), 0, nil), nil, "key or the ticket is wrong")
 		}
-		conn := must(client.Dial(must(endpoint.Dial(ctx, transport.CommandProtocol))))
+		conn := must(transport.NewClient(must(endpoint.Dial(ctx, transport.CommandProtocol))))
 		defer conn.Close()
 		stream := must(wire.NewWorkerClient(conn).Run(wire.WithSecret(ctx, secret(session)), grpc.ForceCodecV2(wire.Codec())))
 		_ = stream.SendMsg(&batch)

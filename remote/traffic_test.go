@@ -62,11 +62,11 @@ func TestBulkDataTakesSeveralConnections(t *testing.T) {
 	const n = 5<<20 + 3
 	p := newProxy(t, serve(t, remote.ServerConfig{}).URL())
 	x := must(kf.Alloc[int32](open(t, p.url), n+2))
-	p.lanes.Lock()
+	p.bulk.Lock()
 	written := make(chan error, 1)
 	go func() { written <- x.Slice(1, n+1).Write(t.Context(), ramp(n, 1)) }()
 	func() {
-		defer p.lanes.Unlock()
+		defer p.bulk.Unlock()
 		eventually(t, "several chunks are on their way", func() bool { return p.connections.Load() >= 2+4 })
 	}()
 	ok(<-written)

@@ -49,7 +49,8 @@ func Pinned(pin string) *tls.Config {
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if len(state.PeerCertificates) == 0 || Pin(state.PeerCertificates[0]) != pin {
-				return errors.New("its certificate does not match the pin: it is another server, or has a new key since the URL was made")
+				return errors.New("its certificate does not match the pin: " +
+					"it is another server, or has a new key since the URL was made")
 			}
 			return nil
 		},
@@ -59,6 +60,7 @@ func Pinned(pin string) *tls.Config {
 // Serving returns the TLS settings of a server.
 func Serving(c tls.Certificate, protocols ...string) *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c}, NextProtos: protocols, SessionTicketsDisabled: true,
+		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c},
+		NextProtos: protocols, SessionTicketsDisabled: true,
 	}
 }

@@ -25,13 +25,15 @@ type outputs struct {
 
 func (o *outputs) create(name string) (io.Writer, error) {
 	err := o.finish()
-	o.files, o.size = append(o.files, File{Name: name}), 0
+	o.files = append(o.files, File{Name: name})
+	o.size = 0
 	return o, err
 }
 
 func (o *outputs) Write(p []byte) (n int, err error) {
 	f := &o.files[len(o.files)-1]
-	switch o.size += int64(len(p)); {
+	o.size += int64(len(p))
+	switch {
 	case o.size > o.limit:
 		return 0, fmt.Errorf("%w, which is %d MiB", errTooLarge, o.limit>>20)
 	case o.size <= o.room:
@@ -39,24 +41,26 @@ func (o *outputs) Write(p []byte) (n int, err error) {
 		return len(p), nil
 	case o.spill == nil:
 		f.Path = filepath.Join(o.dir, fmt.Sprint("output-", len(o.files)))
-		if o.spill, err = os.Create(f.Path); err == nil {
-			_, err = o.spill.Write(f.Data)
-		}
-		if f.Data = nil; err != nil {
+		if o.spill, err = os.Create(f.Path); err != nil {
 			return 0, err
 		}
+		if _, err := o.spill.Write(f.Data); err != nil {
+			return 0, err
+		}
+		f.Data = nil
 	}
 	return o.spill.Write(p)
 }
 
 // finish ends the last output.
 func (o *outputs) finish() error {
-	spill := o.spill
-	if o.spill = nil; spill != nil {
-		return spill.Close()
+	if o.spill == nil {
+		o.room -= o.size
+		return nil
 	}
-	o.room -= o.size
-	return nil
+	err := o.spill.Close()
+	o.spill = nil
+	return err
 }
 
 func (o *outputs) close(err error) ([]File, error) { return o.files, cmp.Or(err, o.finish()) }

@@ -1,22 +1,19 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
-	"net"
-	"net/rpc"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing/fstest"
 	"time"
 
 	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/child"
 	"github.com/kernflow/kernflow/job"
 )
 
@@ -34,30 +31,23 @@ type NewBench func(context.Context, *job.Job, *kf.Device) (*Bench, error)
 
 // Serve is the work of a child. It returns when the parent has died.
 func Serve(newBench NewBench) error {
-	socket := os.Getenv(Variable)
-	orders, err := net.Dial("unix", socket)
+	parent, err := child.Join(Variable)
 	if err != nil {
 		return err
 	}
-	requests, err := net.Dial("unix", socket)
-	if err != nil {
-		return err
-	}
-	r := &Runner{dir: filepath.Dir(socket), cache: parentCache{rpc.NewClient(requests)}, newBench: newBench, devices: map[string]*kf.Device{}}
+	r := &runner{dir: parent.Dir, cache: parentCache{parent}, newBench: newBench, devices: map[string]*kf.Device{}}
 	r.idle = time.AfterFunc(benchTime, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.closeBench()
 	})
-	if err := serve(orders, r); err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, os.Stdin)
-	return cmp.Or(err, os.RemoveAll(r.dir))
+	parent.Serve(r)
+	<-parent.Gone
+	return os.RemoveAll(r.dir)
 }
 
-// Runner carries out the parent's orders.
-type Runner struct {
+// A runner carries out the parent's orders. The parent calls its exported methods.
+type runner struct {
 	dir      string
 	cache    kf.SharedCache
 	newBench NewBench
@@ -74,14 +64,14 @@ type Runner struct {
 }
 
 // Open opens a device ahead of its first order.
-func (r *Runner) Open(spec string, _ *bool) error {
+func (r *runner) Open(spec string, _ *struct{}) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, err := r.device(spec)
 	return err
 }
 
-func (r *Runner) device(spec string) (d *kf.Device, err error) {
+func (r *runner) device(spec string) (d *kf.Device, err error) {
 	if r.devices[spec] == nil {
 		r.devices[spec], err = kf.Open(context.Background(), spec, kf.WithSharedCache(r.cache))
 	}
@@ -89,26 +79,32 @@ func (r *Runner) device(spec string) (d *kf.Device, err error) {
 }
 
 // Do carries out an order, whose failure is part of its outcome.
-func (r *Runner) Do(order Order, outcome *Outcome) error {
+func (r *runner) Do(order Order, outcome *Outcome) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.idle.Reset(benchTime)
 	if err := r.do(context.Background(), order, outcome); err != nil {
-		_, ownFault := errors.AsType[*job.Error](err)
-		_, badSource := errors.AsType[*kf.CompileError](err)
-		_, badArgument := errors.AsType[*kf.ArgumentError](err)
-		*outcome = Outcome{
-			Error:     strings.TrimPrefix(err.Error(), "kernflow: "),
-			Transient: !ownFault && !errors.Is(err, errTooLarge) || errors.Is(err, kf.ErrOutOfMemory) || errors.Is(err, kf.ErrUnsupported),
-			// A kernel that failed as it ran may have written anywhere.
-			Spoiled: !badSource && !badArgument,
-			Crashed: errors.Is(err, kf.ErrDeviceLost),
-		}
+		*outcome = failure(err)
 	}
 	return nil
 }
 
-func (r *Runner) do(ctx context.Context, order Order, outcome *Outcome) error {
+func failure(err error) Outcome {
+	_, badJob := errors.AsType[*job.Error](err)
+	_, badSource := errors.AsType[*kf.CompileError](err)
+	_, badArgument := errors.AsType[*kf.ArgumentError](err)
+	jobAtFault := badJob || errors.Is(err, errTooLarge)
+	deviceFallsShort := errors.Is(err, kf.ErrOutOfMemory) || errors.Is(err, kf.ErrUnsupported)
+	return Outcome{
+		Error:     strings.TrimPrefix(err.Error(), "kernflow: "),
+		Transient: !jobAtFault || deviceFallsShort,
+		// A kernel that failed as it ran may have written anywhere.
+		Spoiled: !badSource && !badArgument,
+		Crashed: errors.Is(err, kf.ErrDeviceLost),
+	}
+}
+
+func (r *runner) do(ctx context.Context, order Order, outcome *Outcome) error {
 	j, err := r.variant(order)
 	if err != nil {
 		return err
@@ -129,7 +125,7 @@ func (r *Runner) do(ctx context.Context, order Order, outcome *Outcome) error {
 }
 
 // variant returns the order's job. It can open no file but those that came with it.
-func (r *Runner) variant(order Order) (*job.Job, error) {
+func (r *runner) variant(order Order) (*job.Job, error) {
 	if source := order.Job; source != nil {
 		r.job, r.jobErr = job.Parse(source.Name, source.Text, func(name string) (fs.File, error) {
 			if data, ok := source.Sources[name]; ok {
@@ -141,7 +137,8 @@ func (r *Runner) variant(order Order) (*job.Job, error) {
 	j, err := r.job, r.jobErr
 	paths := map[string]string{}
 	for buffer, f := range order.Inputs {
-		if paths[f.Name] = f.Path; err == nil {
+		paths[f.Name] = f.Path
+		if err == nil {
 			j, err = j.WithInput(buffer, f.Name)
 		}
 	}
@@ -156,7 +153,7 @@ func (r *Runner) variant(order Order) (*job.Job, error) {
 	return j.WithOpener(func(name string) (fs.File, error) { return os.Open(paths[name]) }), nil
 }
 
-func (r *Runner) try(ctx context.Context, j *job.Job, d *kf.Device, order Order, outcome *Outcome) (err error) {
+func (r *runner) try(ctx context.Context, j *job.Job, d *kf.Device, order Order, outcome *Outcome) (err error) {
 	if r.bench == nil {
 		if r.bench, err = r.newBench(ctx, j, d); err != nil {
 			return err
@@ -171,7 +168,7 @@ func (r *Runner) try(ctx context.Context, j *job.Job, d *kf.Device, order Order,
 	return err
 }
 
-func (r *Runner) closeBench() {
+func (r *runner) closeBench() {
 	if r.bench != nil {
 		r.bench.Close()
 		r.bench, r.search = nil, ""

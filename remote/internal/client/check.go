@@ -1,8 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/kernflow/kernflow/internal/op"
 )
@@ -12,8 +15,7 @@ const maxSignatures = 4096
 // checks finds wrong arguments before they are sent, and so before the work that
 // depends on them is.
 type checks struct {
-	mu         sync.RWMutex
-	signatures map[kernelName]*op.Signature
+	signatures *lru.Cache[kernelName, *op.Signature]
 	// graphs maps an *op.Graph to its *checkedGraph.
 	graphs sync.Map
 }
@@ -28,27 +30,12 @@ type loader func(*op.Kernel) (*op.Signature, error)
 
 var errNotLoaded = errors.New("kernflow: a kernel is not loaded")
 
-func (c *checks) signature(k *op.Kernel) *op.Signature {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.signatures[kernelName{k.Program.Key(), k.Name}]
-}
-
-// known is the loader that asks nobody.
+// known is the loader that asks nobody. It peeks, so that launches share the cache's lock.
 func (c *checks) known(k *op.Kernel) (*op.Signature, error) {
-	if sig := c.signature(k); sig != nil {
+	if sig, ok := c.signatures.Peek(kernelName{k.Program.Key(), k.Name}); ok {
 		return sig, nil
 	}
 	return nil, errNotLoaded
-}
-
-func (c *checks) remember(k *op.Kernel, sig *op.Signature) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.signatures == nil || len(c.signatures) >= maxSignatures {
-		c.signatures = map[kernelName]*op.Signature{}
-	}
-	c.signatures[kernelName{k.Program.Key(), k.Name}] = sig
 }
 
 func (c *checks) work(w *op.Work, load loader) error {
@@ -85,10 +72,10 @@ func signatureOf(o *op.Op, load loader) (*op.Signature, error) {
 
 // A checkedGraph knows which ops to check again when a slot changes.
 type checkedGraph struct {
-	values, shapes map[int32][]signedOp
+	values, domains map[int32][]signedOp
 
 	mu sync.Mutex
-	// good is the last bindings that passed.
+	// good holds the last slots that passed.
 	good *op.Slots
 }
 
@@ -97,8 +84,8 @@ type signedOp struct {
 	signature *op.Signature
 }
 
-func checkGraph(source *op.Graph, b *op.Slots, load loader) (*checkedGraph, error) {
-	g := &checkedGraph{values: map[int32][]signedOp{}, shapes: map[int32][]signedOp{}, good: b}
+func checkGraph(source *op.Graph, slots *op.Slots, load loader) (*checkedGraph, error) {
+	g := &checkedGraph{values: map[int32][]signedOp{}, domains: map[int32][]signedOp{}, good: slots}
 	return g, op.Walk(source.Ops, func(o *op.Op) error {
 		sig, err := signatureOf(o, load)
 		if err != nil {
@@ -109,41 +96,41 @@ func checkGraph(source *op.Graph, b *op.Slots, load loader) (*checkedGraph, erro
 				users[slot] = append(users[slot], signedOp{o, sig})
 			}
 		}
-		note(g.shapes, o.Domain.Slot)
+		note(g.domains, o.Domain.Slot)
 		for _, values := range [][]op.Value{o.Args, o.Uses} {
 			for i := range values {
 				note(g.values, values[i].Slot)
 			}
 		}
-		return o.Check(b, sig)
+		return o.Check(slots, sig)
 	})
 }
 
-func (g *checkedGraph) recheck(b *op.Slots) error {
+func (g *checkedGraph) recheck(slots *op.Slots) (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if b == g.good {
+	if slots == g.good {
 		return nil
 	}
-	var suspects [][]signedOp
-	for i := range b.Values {
-		// Whether a new number fits is left to the worker, as every step may take it.
-		if v, old := &b.Values[i], &g.good.Values[i]; v.Kind != old.Kind || v.Type != old.Type || v.Range != old.Range {
-			suspects = append(suspects, g.values[int32(i+1)])
+	check := func(users []signedOp) {
+		for _, o := range users {
+			err = cmp.Or(err, o.Check(slots, o.signature))
 		}
 	}
-	for i := range b.Domains {
-		if b.Domains[i] != g.good.Domains[i] {
-			suspects = append(suspects, g.shapes[int32(i+1)])
+	for i := range slots.Values {
+		v, old := &slots.Values[i], &g.good.Values[i]
+		// Whether a new number fits is left to the worker, as every op may take it.
+		if v.Kind != old.Kind || v.Type != old.Type || v.Range != old.Range {
+			check(g.values[int32(i+1)])
 		}
 	}
-	for _, ops := range suspects {
-		for _, o := range ops {
-			if err := o.Check(b, o.signature); err != nil {
-				return err
-			}
+	for i := range slots.Domains {
+		if slots.Domains[i] != g.good.Domains[i] {
+			check(g.domains[int32(i+1)])
 		}
 	}
-	g.good = b
-	return nil
+	if err == nil {
+		g.good = slots
+	}
+	return err
 }

@@ -1,7 +1,5 @@
 // Package client is the executor for a device of another machine. It sends work to
 // its worker in one pipelined stream, and hears back only at fences and calls.
-//
-// It imports packages cpu, executor, ir, link and wire.
 package client
 
 import (
@@ -10,14 +8,13 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -34,6 +31,8 @@ type Executor struct {
 	bulk     *transport.Bulk
 	out      outbox
 	checks   checks
+	// lastID numbers calls and queues.
+	lastID atomic.Uint64
 	// near says that the last fence that was waited for passed within spinTime.
 	near atomic.Bool
 
@@ -42,9 +41,8 @@ type Executor struct {
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
 
-	mu     sync.Mutex
-	lastID uint64
-	calls  map[uint64]chan *wire.Answer
+	mu    sync.Mutex
+	calls map[uint64]chan *wire.Answer
 	// fences holds, for each queue, those that have not passed.
 	fences map[uint64][]*fence
 	stats  op.Stats
@@ -56,22 +54,6 @@ type Executor struct {
 
 var _ op.Executor = (*Executor)(nil)
 
-// Dial makes a gRPC client of a connection whose TLS handshake is done, so that a
-// failed handshake keeps its cause. The client never connects again.
-func Dial(conn net.Conn, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	once := make(chan net.Conn, 1)
-	once <- conn
-	close(once)
-	return grpc.NewClient("passthrough:///kernflow", append(options,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			if conn, first := <-once; first {
-				return conn, nil
-			}
-			return nil, errors.New("the server has closed the connection")
-		}))...)
-}
-
 // Attach connects to the worker of a session at a server's address. ctx is only
 // for connecting.
 func Attach(ctx context.Context, address string, session *wire.Session) (*Executor, error) {
@@ -79,15 +61,18 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 		return nil, errors.New("its answer has no route to a worker")
 	}
 	x := &Executor{
-		info: session.Info.IR(), endpoint: transport.Endpoint{Address: address, Route: transport.Route(session.Route), Pin: session.Pin},
-		calls: map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{}, unreachable: map[string]time.Time{},
+		info: session.Info.Decode(), unreachable: map[string]time.Time{},
+		endpoint: transport.Endpoint{Address: address, Route: transport.Route(session.Route), Pin: session.Pin},
+		calls:    map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{},
 	}
+	x.checks.signatures, _ = lru.New[kernelName, *op.Signature](maxSignatures) // Only a size below 1 fails.
 	conn, err := x.endpoint.Dial(ctx, transport.CommandProtocol)
 	if err != nil {
 		return nil, err
 	}
 	// Fixed windows also spare each reply the ping that gRPC would size them by.
-	x.conn, err = Dial(conn, grpc.WithStaticStreamWindowSize(wire.WindowBytes), grpc.WithStaticConnWindowSize(wire.WindowBytes))
+	x.conn, err = transport.NewClient(conn,
+		grpc.WithStaticStreamWindowSize(wire.WindowBytes), grpc.WithStaticConnWindowSize(wire.WindowBytes))
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -110,18 +95,17 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 	return x, nil
 }
 
-var errClosed = fmt.Errorf("%w device", op.ErrClosed)
-
 // lose ends the session, and returns the error that it has ended with.
 func (x *Executor) lose(cause error) error {
-	switch s, _ := status.FromError(cause); {
-	case errors.Is(cause, io.EOF) && x.out.closing():
-		x.end(errClosed)
-	case s.Code() == codes.Unavailable:
-		x.end(fmt.Errorf("%w: %s at %s: the server or this client's worker has ended, or cannot be reached: %s",
-			op.ErrDeviceLost, x.info.Spec, x.endpoint.Address, s.Message()))
-	default:
-		x.end(fmt.Errorf("%w: %s at %s: %s", op.ErrDeviceLost, x.info.Spec, x.endpoint.Address, s.Message()))
+	s := status.Convert(cause)
+	reason := s.Message()
+	if s.Code() == codes.Unavailable {
+		reason = "the server or this client's worker has ended, or cannot be reached: " + reason
+	}
+	if errors.Is(cause, io.EOF) && x.out.closed.Load() {
+		x.end(fmt.Errorf("%w device", op.ErrClosed))
+	} else {
+		x.end(fmt.Errorf("%w: %s at %s: %s", op.ErrDeviceLost, x.info.Spec, x.endpoint.Address, reason))
 	}
 	return context.Cause(x.alive)
 }
@@ -140,6 +124,7 @@ func (x *Executor) receive() error {
 	}
 }
 
+// deliver reports false for a reply that nobody waits for.
 func (x *Executor) deliver(reply *wire.Reply) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -152,7 +137,8 @@ func (x *Executor) deliver(reply *wire.Reply) bool {
 		waiting[0].passed = kind.Passed
 		x.out.heard.Store(max(x.out.heard.Load(), waiting[0].end))
 		close(waiting[0].done)
-		waiting[0], x.fences[kind.Passed.Queue] = nil, waiting[1:]
+		waiting[0] = nil
+		x.fences[kind.Passed.Queue] = waiting[1:]
 	case *wire.Reply_Answer:
 		caller := x.calls[kind.Answer.Id]
 		if caller == nil {
@@ -164,20 +150,15 @@ func (x *Executor) deliver(reply *wire.Reply) bool {
 	return true
 }
 
-func (x *Executor) newID() uint64 {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.lastID++
-	return x.lastID
-}
-
-// call sends the call that fill completes, and waits for its answer.
-func (x *Executor) call(fill func(*wire.Encoder, *wire.Call) error) (*wire.Answer, error) {
-	c, answer := &wire.Call{Id: x.newID()}, make(chan *wire.Answer, 1)
+// call sends the call that encode returns, and waits for its answer.
+func (x *Executor) call(encode func(*wire.Encoder) (*wire.Call, error)) (*wire.Answer, error) {
+	answer := make(chan *wire.Answer, 1)
 	err := x.out.add(func(e *wire.Encoder) error {
-		if err := fill(e, c); err != nil {
+		c, err := encode(e)
+		if err != nil {
 			return err
 		}
+		c.Id = x.lastID.Add(1)
 		if err := e.Add(&wire.Command{Kind: &wire.Command_Call{Call: c}}); err != nil {
 			return err
 		}
@@ -200,10 +181,7 @@ func (x *Executor) call(fill func(*wire.Encoder, *wire.Call) error) (*wire.Answe
 
 // ask is call for a call that names no kernel and no graph.
 func (x *Executor) ask(c *wire.Call) (*wire.Answer, error) {
-	return x.call(func(_ *wire.Encoder, sent *wire.Call) error {
-		sent.Kind = c.Kind
-		return nil
-	})
+	return x.call(func(*wire.Encoder) (*wire.Call, error) { return c, nil })
 }
 
 // tell sends a command that has no answer.
@@ -220,8 +198,9 @@ func (x *Executor) Stats() op.Stats {
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_Stats{Stats: &wire.Empty{}}})
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.stats.BytesInUse = 0; err == nil {
-		x.stats = a.Stats.IR()
+	x.stats.BytesInUse = 0
+	if err == nil {
+		x.stats = a.Stats.Decode()
 	}
 	return x.stats
 }

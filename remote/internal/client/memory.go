@@ -52,7 +52,9 @@ func (x *Executor) Read(dst []byte, src op.Range) error {
 }
 
 func (x *Executor) move(write bool, r op.Range, data []byte) error {
-	err := transport.InChunks(r.Len, func(offset, length int64) error { return x.bulk.Move(write, r, offset, data[offset:][:length]) })
+	err := transport.InChunks(r.Len, func(offset, length int64) error {
+		return x.bulk.Move(write, r, offset, data[offset:][:length])
+	})
 	if _, broken := errors.AsType[*transport.BrokenError](err); broken {
 		return x.lose(fmt.Errorf("moving %d bytes: %w", r.Len, err))
 	}
@@ -71,9 +73,9 @@ func (x *Executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool,
 	}
 	from := other.endpoint
 	x.mu.Lock()
-	hopeless := time.Since(x.unreachable[from.Address]) < retryTime
+	failedLately := time.Since(x.unreachable[from.Address]) < retryTime
 	x.mu.Unlock()
-	if hopeless {
+	if failedLately {
 		return false, nil
 	}
 	granted, err := other.ask(&wire.Call{Kind: &wire.Call_Grant{Grant: wire.NewRange(src)}})
@@ -81,7 +83,8 @@ func (x *Executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool,
 		return false, err
 	}
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_Pull{Pull: &wire.Pull{
-		To: wire.NewRange(dst), From: wire.NewRange(src), Address: from.Address, Route: from.Route[:], Pin: from.Pin, Ticket: granted.Ticket,
+		To: wire.NewRange(dst), From: wire.NewRange(src),
+		Address: from.Address, Route: from.Route[:], Pin: from.Pin, Ticket: granted.Ticket,
 	}}})
 	_ = other.tell(&wire.Command{Kind: &wire.Command_RevokeTicket{RevokeTicket: granted.Ticket}})
 	if a.GetUnreachable() {

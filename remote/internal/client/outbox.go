@@ -36,11 +36,15 @@ type outbox struct {
 	taken int64
 	// idle says that the sender must be woken, and urgent that somebody waits for
 	// what is in the batch.
-	idle, urgent, closed bool
+	idle, urgent bool
+	// closed is set under mu, and may be read without it.
+	closed atomic.Bool
 }
 
 func (o *outbox) init(alive context.Context, stream grpc.ClientStream) {
-	o.alive, o.stream, o.wake, o.room.L = alive, stream, make(chan struct{}, 1), &o.mu
+	o.alive, o.stream = alive, stream
+	o.wake = make(chan struct{}, 1)
+	o.room.L = &o.mu
 }
 
 // end counts the bytes that have been added. It is called with mu held.
@@ -80,30 +84,28 @@ func (o *outbox) signal() {
 func (o *outbox) hurry() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	switch batch := &o.encoder.Batch; {
-	case len(*batch) == 0:
-	case o.end()-o.heard.Load() <= eagerBytes && !o.closed && o.sending.TryLock():
+	batch := &o.encoder.Batch
+	if len(*batch) == 0 {
+		return
+	}
+	hasRoom := o.end()-o.heard.Load() <= eagerBytes && !o.closed.Load()
+	if hasRoom && o.sending.TryLock() {
 		defer o.sending.Unlock()
 		_ = o.stream.SendMsg(batch)
-		o.taken, *batch = o.end(), (*batch)[:0]
-	default:
-		o.urgent = true
-		o.signal()
+		o.taken = o.end()
+		*batch = (*batch)[:0]
+		return
 	}
+	o.urgent = true
+	o.signal()
 }
 
 // close ends the stream after what has been added.
 func (o *outbox) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.closed = true
+	o.closed.Store(true)
 	o.signal()
-}
-
-func (o *outbox) closing() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.closed
 }
 
 // take swaps the batch for an empty one.
@@ -117,11 +119,13 @@ func (o *outbox) take(spare wire.Batch) (batch wire.Batch, lingers, closed bool)
 	case <-o.wake:
 	default:
 	}
-	o.taken, batch, o.encoder.Batch = o.end(), o.encoder.Batch, spare[:0]
+	o.taken = o.end()
+	batch, o.encoder.Batch = o.encoder.Batch, spare[:0]
 	lingers = len(batch) > 0 && !o.urgent
-	o.idle, o.urgent = !lingers, false
+	o.idle = !lingers
+	o.urgent = false
 	o.room.Broadcast()
-	return batch, lingers, o.closed
+	return batch, lingers, o.closed.Load()
 }
 
 // send leaves errors to the receiver, which gets their cause.

@@ -18,7 +18,7 @@ type queue struct {
 
 // NewQueue implements op.Executor.
 func (x *Executor) NewQueue() (op.Queue, error) {
-	q := &queue{x: x, id: x.newID()}
+	q := &queue{x: x, id: x.lastID.Add(1)}
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_OpenQueue{OpenQueue: q.id}})
 	if err != nil {
 		return nil, err
@@ -46,7 +46,8 @@ func (q *queue) Submit(w *op.Work) error {
 }
 
 func (q *queue) After(other op.Queue) error {
-	return q.x.tell(&wire.Command{Kind: &wire.Command_After{After: &wire.After{Queue: q.id, Other: other.(*queue).id}}})
+	after := &wire.After{Queue: q.id, Other: other.(*queue).id}
+	return q.x.tell(&wire.Command{Kind: &wire.Command_After{After: after}})
 }
 
 func (q *queue) Mark() (op.Fence, error) {
@@ -56,7 +57,8 @@ func (q *queue) Mark() (op.Fence, error) {
 		if err := e.Add(&wire.Command{Kind: &wire.Command_Mark{Mark: q.id}}); err != nil {
 			return err
 		}
-		f.end, f.works, q.unmarked = x.out.end(), q.unmarked, nil
+		f.end = x.out.end()
+		f.works, q.unmarked = q.unmarked, nil
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		x.fences[q.id] = append(x.fences[q.id], f)
@@ -131,13 +133,13 @@ func (f *fence) Wait() error {
 			return x.lose(errUnasked)
 		}
 		w := f.works[r.Index]
-		if w.Err = r.Error.Err(); w.Transfer != nil && w.Transfer.Download {
+		w.Err = r.Error.Err()
+		if w.Transfer != nil && w.Transfer.Download {
 			copy(w.Transfer.Host, r.Data)
 		}
 		for _, s := range r.Spans {
-			w.Spans = append(w.Spans, op.Span{
-				Name: string(s.Name), Start: x.epoch.Add(time.Duration(s.Start)), End: x.epoch.Add(time.Duration(s.End)),
-			})
+			start, end := x.epoch.Add(time.Duration(s.Start)), x.epoch.Add(time.Duration(s.End))
+			w.Spans = append(w.Spans, op.Span{Name: string(s.Name), Start: start, End: end})
 		}
 	}
 	return f.passed.Error.Err()

@@ -14,14 +14,15 @@ const spinTime, minSpinCores = 300 * time.Microsecond, 8
 var spinning atomic.Bool
 
 // ask sends the fence's mark, and spins if the last answer came soon. The caller
-// then needs no waking, nor the engine a goroutine to watch for it.
+// then needs no waking, nor the scheduler a goroutine to watch for it.
 func (f *fence) ask() {
 	if !f.asked.IsZero() || f.arrived() {
 		return
 	}
 	f.asked = time.Now()
 	f.x.out.hurry()
-	if !f.x.near.Load() || min(runtime.GOMAXPROCS(0), runtime.NumCPU()) < minSpinCores || spinning.Swap(true) {
+	worthSpinning := f.x.near.Load() && min(runtime.GOMAXPROCS(0), runtime.NumCPU()) >= minSpinCores
+	if !worthSpinning || !spinning.CompareAndSwap(false, true) {
 		return
 	}
 	defer spinning.Store(false)

@@ -46,7 +46,8 @@ func (s *session) call(c *wire.Call) error {
 }
 
 func (s *session) answer(a *wire.Answer, err error) {
-	a.Error, a.Now = wire.NewError(err), s.since(time.Now())
+	a.Error = wire.NewError(err)
+	a.Now = s.since(time.Now())
 	s.send(&wire.Reply{Kind: &wire.Reply_Answer{Answer: a}})
 }
 
@@ -58,15 +59,17 @@ func (s *session) action(c *wire.Call) (action, error) {
 		r := kind.Write.Range()
 		return func(*wire.Answer) error { return s.move(true, r, kind.Write.Data) }, wire.CheckSmall(r)
 	case *wire.Call_Read:
-		r := kind.Read.IR()
+		r := kind.Read.Decode()
 		return func(a *wire.Answer) error {
 			a.Data = make([]byte, r.Len)
 			return s.move(false, r, a.Data)
 		}, wire.CheckSmall(r)
 	case *wire.Call_LoadKernel:
-		return s.load(kind.LoadKernel)
+		k, err := s.decoder.Kernels.At(kind.LoadKernel)
+		return func(a *wire.Answer) error { return s.load(k, a) }, err
 	case *wire.Call_BuildProgram:
-		return s.build(kind.BuildProgram)
+		p, err := s.decoder.Programs.At(kind.BuildProgram)
+		return func(a *wire.Answer) error { return s.build(p, a) }, err
 	case *wire.Call_BuildForKernels:
 		return s.buildFor(kind.BuildForKernels.Indices)
 	case *wire.Call_Prepare:
@@ -75,8 +78,8 @@ func (s *session) action(c *wire.Call) (action, error) {
 		return s.explain(kind.Explain)
 	case *wire.Call_Grant:
 		return func(a *wire.Answer) (err error) {
-			if err = s.buffers.check(kind.Grant.IR()); err == nil {
-				a.Ticket, err = s.tickets.grant(kind.Grant.IR())
+			if err = s.buffers.check(kind.Grant.Decode()); err == nil {
+				a.Ticket, err = s.tickets.grant(kind.Grant.Decode())
 			}
 			return err
 		}, nil
@@ -91,7 +94,7 @@ func (s *session) alloc(bytes int64) (action, error) {
 	if bytes < 0 {
 		return nil, fmt.Errorf("there is no buffer of %d bytes", bytes)
 	}
-	freed := s.choresDone
+	freed := s.cleanupsDone
 	return func(a *wire.Answer) error {
 		id, err := s.buffers.alloc(bytes)
 		if errors.Is(err, op.ErrOutOfMemory) && bytes <= s.x.Info().Memory {
@@ -103,32 +106,26 @@ func (s *session) alloc(bytes int64) (action, error) {
 	}, nil
 }
 
-func (s *session) load(index uint64) (action, error) {
-	k, err := s.decoder.Kernel(index)
-	return func(a *wire.Answer) error {
-		sig, err := s.x.Load(k)
-		if err == nil {
-			s.buffers.addGlobals(sig.Globals)
-			a.Signature = wire.NewSignature(sig)
-		}
-		return err
-	}, err
+func (s *session) load(k *op.Kernel, a *wire.Answer) error {
+	sig, err := s.x.Load(k)
+	if err == nil {
+		s.buffers.addGlobals(sig.Globals)
+		a.Signature = wire.NewSignature(sig)
+	}
+	return err
 }
 
-func (s *session) build(index uint64) (action, error) {
-	p, err := s.decoder.Program(index)
-	return func(a *wire.Answer) error {
-		globals, err := s.x.Build(p)
-		s.buffers.addGlobals(globals)
-		a.Globals = wire.NewGlobals(globals)
-		return err
-	}, err
+func (s *session) build(p *op.Program, a *wire.Answer) error {
+	globals, err := s.x.Build(p)
+	s.buffers.addGlobals(globals)
+	a.Globals = wire.NewGlobals(globals)
+	return err
 }
 
 func (s *session) buildFor(indices []uint64) (_ action, err error) {
 	kernels := make([]*op.ForKernel, len(indices))
 	for i, index := range indices {
-		if kernels[i], err = s.decoder.ForKernel(index); err != nil {
+		if kernels[i], err = s.decoder.ForKernels.At(index); err != nil {
 			return nil, err
 		}
 	}
@@ -151,9 +148,9 @@ func (s *session) explain(m *wire.Launch) (action, error) {
 	if err != nil {
 		return nil, err
 	}
-	bindings := g.Bindings
+	slots := g.Slots
 	return func(a *wire.Answer) error {
-		e, err := s.x.Explain(&g.Graph, bindings)
+		e, err := s.x.Explain(&g.Graph, slots)
 		if err == nil {
 			a.Explanation = wire.NewExplanation(e)
 		}

@@ -16,14 +16,14 @@ type buffers struct {
 
 	mu  sync.RWMutex
 	all map[op.BufferID]*buffer
-	// removals is the reader's.
+	// removals counts the buffers removed so far. Only the session's reader uses it.
 	removals uint64
 }
 
 type buffer struct {
 	bytes  int64
 	global bool
-	// transfers counts those beside the queues.
+	// transfers counts the reads and writes of it that run beside the queues.
 	transfers sync.WaitGroup
 }
 
@@ -77,7 +77,8 @@ func (b *buffers) close() {
 
 // find is called with mu held.
 func (b *buffers) find(r op.Range) (*buffer, error) {
-	switch found := b.all[r.Buffer]; {
+	found := b.all[r.Buffer]
+	switch {
 	case found == nil:
 		return nil, fmt.Errorf("%w: this client has no buffer %d", op.ErrClosed, r.Buffer)
 	case r.Off < 0 || r.Len < 0 || r.Len > found.bytes-r.Off:
@@ -126,19 +127,20 @@ func (b *buffers) checkValues(values []op.Value) error {
 	return nil
 }
 
-// A verdict holds until a buffer is removed or the bindings change.
-type verdict struct {
-	bindings *op.Slots
+// A verifiedState is what a check of a graph's memory depends on. The check holds
+// until a buffer is removed or the slots change.
+type verifiedState struct {
+	slots    *op.Slots
 	removals uint64
 }
 
 // verify checks that all the memory of some work is the client's.
 func (s *session) verify(w *op.Work, g *wire.HeldGraph) error {
-	switch b := &s.buffers; {
+	switch {
 	case w.Op != nil:
-		return cmp.Or(b.checkValues(w.Op.Args), b.checkValues(w.Op.Uses))
+		return cmp.Or(s.buffers.checkValues(w.Op.Args), s.buffers.checkValues(w.Op.Uses))
 	case w.Transfer != nil:
-		return b.check(w.Transfer.Device)
+		return s.buffers.check(w.Transfer.Device)
 	case g != nil:
 		return s.verifyGraph(g)
 	default:
@@ -147,16 +149,17 @@ func (s *session) verify(w *op.Work, g *wire.HeldGraph) error {
 }
 
 func (s *session) verifyGraph(g *wire.HeldGraph) error {
-	last, now := s.verified[g], verdict{g.Bindings, s.buffers.removals}
+	last := s.verified[g]
+	now := verifiedState{g.Slots, s.buffers.removals}
 	if last == now {
 		return nil
 	}
-	if last.bindings == nil || last.removals != now.removals {
+	if last.slots == nil || last.removals != now.removals {
 		if err := s.buffers.check(g.Fixed...); err != nil {
 			return err
 		}
 	}
-	if err := s.buffers.checkValues(g.Bindings.Values); err != nil {
+	if err := s.buffers.checkValues(g.Slots.Values); err != nil {
 		return err
 	}
 	s.verified[g] = now

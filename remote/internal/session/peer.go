@@ -16,15 +16,17 @@ import (
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
-// maxTickets is one for each copy that an engine can have unfinished.
+// maxTickets is one for each copy that a scheduler can have unfinished.
 const maxTickets = maxUnmarked
 
 // tickets lets other workers read. A ticket is good for one range, and for as many
 // bytes as that has. They are kept by their hashes, so a look-up's time tells nothing.
 type tickets struct {
 	mu  sync.Mutex
-	all map[[sha256.Size]byte]*ticket
+	all map[ticketHash]*ticket
 }
+
+type ticketHash = [sha256.Size]byte
 
 type ticket struct {
 	op.Range
@@ -37,9 +39,6 @@ func (t *tickets) grant(r op.Range) (string, error) {
 	if len(t.all) >= maxTickets {
 		return "", fmt.Errorf("kernflow: more than %d copies to other servers are under way", maxTickets)
 	}
-	if t.all == nil {
-		t.all = map[[sha256.Size]byte]*ticket{}
-	}
 	secret := rand.Text()
 	t.all[sha256.Sum256([]byte(secret))] = &ticket{r, r.Len}
 	return secret, nil
@@ -51,28 +50,30 @@ func (t *tickets) revoke(secret string) {
 	delete(t.all, sha256.Sum256([]byte(secret)))
 }
 
-func (t *tickets) spend(secret string, r op.Range) bool {
+func (t *tickets) spend(secret string, r op.Range) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	found := t.all[sha256.Sum256([]byte(secret))]
-	if found == nil || r.Buffer != found.Buffer || r.Off < found.Off || r.Len > found.End()-r.Off || r.Len > found.left {
-		return false
+	inRange := found != nil && r.Buffer == found.Buffer && r.Off >= found.Off && r.Len <= found.End()-r.Off
+	if !inRange || r.Len > found.left {
+		return errNotAdmitted
 	}
 	found.left -= r.Len
-	return true
+	return nil
 }
 
 // peer returns an address that the operator lets workers connect to. It takes no
 // names, as they could resolve to anything.
 func peer(address string, allowed []netip.Prefix) (netip.AddrPort, error) {
 	to, err := netip.ParseAddrPort(address)
-	if err != nil || !slices.ContainsFunc(allowed, func(network netip.Prefix) bool { return network.Contains(to.Addr().Unmap()) }) {
+	hasIt := func(network netip.Prefix) bool { return network.Contains(to.Addr().Unmap()) }
+	if err != nil || !slices.ContainsFunc(allowed, hasIt) {
 		return to, errors.New("it is not an IP address in the networks of this server's peers (--peer)")
 	}
 	return to, nil
 }
 
-// maxPulls is how many copies a worker fetches at once, each over its own lanes.
+// maxPulls is how many copies a worker fetches at once, each over its own connections.
 const maxPulls = 2
 
 func (s *session) pull(m *wire.Pull) (action, error) {
@@ -80,9 +81,9 @@ func (s *session) pull(m *wire.Pull) (action, error) {
 		return nil, errors.New("a copy from another server has no route, or two lengths")
 	}
 	return func(a *wire.Answer) error {
-		address, err := peer(m.Address, s.peers)
+		address, err := peer(m.Address, s.config.Peers)
 		if err == nil {
-			err = s.fetch(transport.Endpoint{Address: address.String(), Route: transport.Route(m.Route), Pin: m.Pin}, m)
+			err = s.fetch(address, m)
 			if _, broken := errors.AsType[*transport.BrokenError](err); !broken {
 				return err
 			}
@@ -94,20 +95,22 @@ func (s *session) pull(m *wire.Pull) (action, error) {
 	}, nil
 }
 
-func (s *session) fetch(from transport.Endpoint, m *wire.Pull) error {
+func (s *session) fetch(address netip.AddrPort, m *wire.Pull) error {
 	s.pulls <- struct{}{}
 	defer func() { <-s.pulls }()
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
-	source, to := transport.NewBulk(ctx, from, m.Ticket), m.To.IR()
+	from := transport.Endpoint{Address: address.String(), Route: transport.Route(m.Route), Pin: m.Pin}
+	source := transport.NewBulk(ctx, from, m.Ticket)
+	to := m.To.Decode()
 	return s.buffers.transfer(to, func() error {
 		return transport.InChunks(to.Len, func(offset, length int64) error {
-			return s.staging.with(func(room []byte) error {
-				if err := source.Move(false, m.From.IR(), offset, room[:length]); err != nil {
+			return s.staging.with(length, func(data []byte) error {
+				if err := source.Move(false, m.From.Decode(), offset, data); err != nil {
 					return err
 				}
 				s.pulled.Add(length)
-				return s.x.Write(op.Range{Buffer: to.Buffer, Off: to.Off + offset, Len: length}, room[:length])
+				return s.x.Write(op.Range{Buffer: to.Buffer, Off: to.Off + offset, Len: length}, data)
 			})
 		})
 	})

@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -12,12 +11,10 @@ import (
 )
 
 const (
-	// maxUnmarked is the most work that an engine can have unfinished.
+	// maxUnmarked is the most work that a client's scheduler can have unfinished.
 	maxUnmarked = 1 << 14
 	// A queue stops when this many of its fences have not passed.
 	maxFences = 256
-	// Up to this many ops that are waiting go to the executor as one burst.
-	maxBurst = 64
 )
 
 // A queue has three goroutines: the session's reader fills inbox, feed gives that
@@ -27,86 +24,96 @@ type queue struct {
 	s      *session
 	id     uint64
 	device op.Queue
-	inbox  chan step
+	inbox  chan entry
 	fences chan *fence
 
-	// These are the reader's. given counts the jobs, and sent the steps in inbox so far.
-	unmarked    []*job
+	// Only the reader uses these. given counts the submissions so far, and sent the entries.
+	unmarked    []*submission
 	given, sent int64
-	// fed counts the steps that feed has finished with.
+	// fed counts the entries that feed has finished with.
 	fed atomic.Int64
 
-	// ended counts the jobs before the last fence that has passed, and watched the
-	// fences that watch has yet to pass.
+	// ended counts the submissions before the last fence that has passed, and watched
+	// the fences that watch has yet to pass.
 	ended, watched atomic.Int64
-	// failure is what fences have said since the client's last.
+	// failure is the first error of any fence since the client's last mark.
 	failure error
-	// broken is for whoever takes steps: why work since the last mark may be out of order.
+	// broken says why work since the last mark may be out of order. It belongs to
+	// whoever runs entries.
 	broken error
 	// followers counts the queues that are about to wait for this one.
 	followers sync.WaitGroup
 }
 
-// A step is something that feed does.
-type step interface{ take(*queue) }
+// An entry of the inbox is a submission, a fence or an entryFunc.
+type entry interface{ run(*queue) }
 
-type stepFunc func()
+type entryFunc func()
 
-func (f stepFunc) take(*queue) { f() }
+func (f entryFunc) run(*queue) { f() }
 
-type job struct {
+// A submission is work on its way to the executor, and then its results.
+type submission struct {
 	op.Work
-	// prepared is nil if no compiler was needed.
+	// prepared is closed when the work has compiled. It is nil if no compiler was needed.
 	prepared chan struct{}
 	// freed is closed when the memory that the client had freed before is back.
 	freed <-chan struct{}
+	// bytes is its share of the session's waitingBytes.
 	bytes int64
 	// refused is Submit's error. From Submit on, Err is the executor's to set.
 	refused error
 }
 
-// A fence is a client's mark behind jobs, or else counts in work.
+// A fence is either a client's mark, which is answered with the results of the
+// submissions before it, or a barrier, which only this process waits for.
 type fence struct {
 	op.Fence
-	err   error
-	given int64
-	jobs  []*job
-	work  *sync.WaitGroup
+	err error
+	// given is the queue's count when the fence was made.
+	given       int64
+	submissions []*submission
+	barrier     *sync.WaitGroup
 }
 
 func (s *session) openQueue(id uint64) error {
-	if len(s.queues) >= s.maxStreams {
-		return fmt.Errorf("kernflow: the server allows a client %d streams", s.maxStreams)
+	if len(s.queues) >= s.config.Streams {
+		return fmt.Errorf("kernflow: the server allows a client %d streams", s.config.Streams)
 	}
 	device, err := s.x.NewQueue()
 	if err != nil {
 		return err
 	}
-	q := &queue{s: s, id: id, device: device, inbox: make(chan step, maxWaiting), fences: make(chan *fence, maxFences)}
+	q := &queue{s: s, id: id, device: device, inbox: make(chan entry, maxWaiting), fences: make(chan *fence, maxFences)}
 	s.queues[id] = q
 	s.running.Go(q.feed)
 	s.running.Go(q.watch)
 	return nil
 }
 
-func (q *queue) send(s step) {
+func (q *queue) send(e entry) {
 	q.sent++
-	q.inbox <- s
+	q.inbox <- e
 }
 
-// quiet reports whether the reader may take a step itself: feed and watch have
-// nothing to do, and there is no other queue to keep waiting.
-func (q *queue) quiet() bool {
-	return len(q.s.queues) == 1 && q.fed.Load() == q.sent && q.watched.Load() == 0
-}
+// idle reports whether all the queue's work is known to have ended.
+func (q *queue) idle() bool { return q.ended.Load() == q.given }
 
-func (q *queue) submit(j *job) error {
-	idle := j.prepared == nil && !j.Blocks && q.ended.Load() == q.given && q.quiet()
-	if q.given, q.unmarked = q.given+1, append(q.unmarked, j); idle {
-		j.take(q)
+// runOrSend has the reader run a quick entry itself, if feed and watch have nothing
+// to do and there is no other queue to keep waiting.
+func (q *queue) runOrSend(e entry, quick bool) {
+	if quick && len(q.s.queues) == 1 && q.fed.Load() == q.sent && q.watched.Load() == 0 {
+		e.run(q)
 	} else {
-		q.send(j)
+		q.send(e)
 	}
+}
+
+func (q *queue) submit(sub *submission) error {
+	quick := sub.prepared == nil && !sub.Blocks && q.idle()
+	q.given++
+	q.unmarked = append(q.unmarked, sub)
+	q.runOrSend(sub, quick)
 	if len(q.unmarked) > maxUnmarked {
 		return fmt.Errorf("more than %d pieces of work have no mark behind them", maxUnmarked)
 	}
@@ -115,103 +122,106 @@ func (q *queue) submit(j *job) error {
 
 // mark may spin for a moment, but only behind the last command of a message.
 func (q *queue) mark(last bool) {
-	f := &fence{given: q.given, jobs: q.unmarked}
-	if q.unmarked = nil; last && q.quiet() {
-		f.take(q)
-	} else {
-		q.send(f)
-	}
+	q.runOrSend(&fence{given: q.given, submissions: q.unmarked}, last)
+	q.unmarked = nil
 }
 
-// count adds the queue's unfinished work to work.
-func (q *queue) count(work *sync.WaitGroup) {
-	if q.ended.Load() < q.given {
-		q.barrier(work)
-	}
-}
-
+// barrier has work wait for all that the queue has been given.
 func (q *queue) barrier(work *sync.WaitGroup) {
 	work.Add(1)
-	q.send(&fence{given: q.given, work: work})
+	q.send(&fence{given: q.given, barrier: work})
 }
 
 func (q *queue) after(other *queue) {
 	reached := make(chan struct{})
 	other.followers.Add(1)
-	other.send(stepFunc(func() { close(reached) }))
-	q.send(stepFunc(func() {
+	other.send(entryFunc(func() { close(reached) }))
+	q.send(entryFunc(func() {
 		defer other.followers.Done()
 		<-reached
 		q.broken = cmp.Or(q.broken, q.device.After(other.device))
 	}))
 }
 
-// close is a chore, so that later chores still come after the queue's work.
+// close is a cleanup, so that later cleanups still come after the queue's work.
 func (q *queue) close(closed func(error)) {
 	work := new(sync.WaitGroup)
 	q.barrier(work)
 	close(q.inbox)
-	q.s.addChore(work, func() {
+	q.s.addCleanup(work, func() {
 		q.followers.Wait()
 		closed(q.device.Close())
 	})
 }
 
+// feed runs the entries, and gathers the launches that are already waiting into bursts.
 func (q *queue) feed() {
 	defer close(q.fences)
-	burst := make([]*job, 0, maxBurst)
-	var steps int64
-	for s := range q.inbox {
-		steps++
-		if j, ok := s.(*job); ok && j.isPlainOp() {
-			if burst, s = append(burst, j), nil; len(q.inbox) > 0 && len(burst) < maxBurst && !j.Blocks {
+	burst := make([]*submission, 0, op.MaxBurst)
+	var taken int64
+	for e := range q.inbox {
+		taken++
+		sub, isWork := e.(*submission)
+		joins := isWork && sub.prepared == nil && sub.Err == nil && sub.JoinsBurst()
+		if joins {
+			burst = append(burst, sub)
+			if len(q.inbox) > 0 && len(burst) < op.MaxBurst {
 				continue
 			}
 		}
-		for i, j := range burst {
-			j.Ahead = len(burst) - 1 - i
-			j.take(q)
-		}
+		q.start(burst...)
 		clear(burst)
-		if burst = burst[:0]; s != nil {
-			s.take(q)
+		burst = burst[:0]
+		if !joins {
+			e.run(q)
 		}
-		q.fed.Store(steps)
+		q.fed.Store(taken)
 	}
 }
 
-// isPlainOp reports whether j is an untimed op that can be submitted at once.
-func (j *job) isPlainOp() bool {
-	return j.prepared == nil && j.Err == nil && j.Op != nil && j.Timing == op.Untimed
+func (sub *submission) run(q *queue) {
+	if sub.prepared != nil {
+		<-sub.prepared
+	}
+	if t := sub.Transfer; t != nil && t.Download {
+		t.Host = make([]byte, t.Device.Len)
+	}
+	q.start(sub)
 }
 
-func (j *job) take(q *queue) {
-	if j.prepared != nil {
-		<-j.prepared
-	}
-	if j.Err = cmp.Or(j.Err, q.broken); j.Err == nil {
-		t := j.Transfer
-		if t != nil && t.Download {
-			t.Host = make([]byte, t.Device.Len)
-		}
-		if j.refused = q.device.Submit(&j.Work); errors.Is(j.refused, op.ErrNoScratch) {
-			<-j.freed
-			j.refused = q.device.Submit(&j.Work)
+// start gives the executor one submission, or several that have not failed and that
+// can join a burst. So works holds either all of them or none.
+func (q *queue) start(burst ...*submission) {
+	works := make([]*op.Work, 0, op.MaxBurst)
+	var bytes int64
+	for _, sub := range burst {
+		bytes += sub.bytes
+		sub.Err = cmp.Or(sub.Err, q.broken)
+		if sub.Err == nil {
+			works = append(works, &sub.Work)
 		}
 	}
-	if j.bytes > 0 {
-		q.s.waitingBytes.Release(j.bytes)
+	// Freeing memory puts a barrier in the inbox, so no free waits for a part of a burst.
+	reclaim := func() { <-burst[len(burst)-1].freed }
+	for done := 0; done < len(works); {
+		tried, err := op.SubmitBurst(q.device, works[done:], reclaim)
+		done += tried
+		burst[done-1].refused = err
+	}
+	if bytes > 0 {
+		q.s.waitingBytes.Release(bytes)
 	}
 }
 
-// take passes the fence itself if it can, as waking watch takes longer than a
+// run passes the fence itself if it can, as waking watch takes longer than a
 // small kernel does.
-func (f *fence) take(q *queue) {
-	if f.work == nil {
+func (f *fence) run(q *queue) {
+	if f.barrier == nil {
 		q.broken = nil
 	}
 	f.Fence, f.err = q.device.Mark()
-	if q.watched.Load() == 0 && (f.err != nil || f.Poll(len(q.inbox) == 0)) {
+	isOldest := q.watched.Load() == 0
+	if isOldest && (f.err != nil || f.Poll(len(q.inbox) == 0)) {
 		q.pass(f)
 		return
 	}
@@ -226,37 +236,40 @@ func (q *queue) watch() {
 	}
 }
 
+// pass waits for a fence, and tells whoever asked for it.
 func (q *queue) pass(f *fence) {
 	if f.err == nil {
 		f.err = f.Wait()
 	}
 	q.ended.Store(f.given)
-	if q.failure = cmp.Or(q.failure, f.err); f.work != nil {
-		f.work.Done()
+	q.failure = cmp.Or(q.failure, f.err)
+	if f.barrier != nil {
+		f.barrier.Done()
 		return
 	}
 	passed := &wire.Passed{Queue: q.id, Error: wire.NewError(q.failure)}
 	q.failure = nil
-	for i, j := range f.jobs {
-		if r := q.s.result(j); r != nil {
-			r.Index, passed.Results = uint64(i), append(passed.Results, r)
+	for i, sub := range f.submissions {
+		if r := q.s.result(i, sub); r != nil {
+			passed.Results = append(passed.Results, r)
 		}
 	}
 	q.s.send(&wire.Reply{Kind: &wire.Reply_Passed{Passed: passed}})
 }
 
 // result returns nil for work with nothing to report.
-func (s *session) result(j *job) *wire.Result {
-	err, download := cmp.Or(j.refused, j.Err), j.Transfer != nil && j.Transfer.Download
-	if err == nil && !download && j.Spans == nil {
+func (s *session) result(index int, sub *submission) *wire.Result {
+	err := cmp.Or(sub.refused, sub.Err)
+	download := sub.Transfer != nil && sub.Transfer.Download
+	if err == nil && !download && sub.Spans == nil {
 		return nil
 	}
-	r := &wire.Result{Error: wire.NewError(err)}
+	r := &wire.Result{Index: uint64(index), Error: wire.NewError(err)}
 	if download && err == nil {
-		r.Data = j.Transfer.Host
+		r.Data = sub.Transfer.Host
 	}
-	for _, span := range j.Spans {
-		r.Spans = append(r.Spans, &wire.Span{Name: []byte(span.Name), Start: s.since(span.Start), End: s.since(span.End)})
+	for _, t := range sub.Spans {
+		r.Spans = append(r.Spans, &wire.Span{Name: []byte(t.Name), Start: s.since(t.Start), End: s.since(t.End)})
 	}
 	return r
 }

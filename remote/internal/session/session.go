@@ -1,12 +1,10 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,24 +35,23 @@ type session struct {
 	x       *device.Executor
 	key     string
 	started time.Time
-	peers   []netip.Prefix
+	config  Config
 	buffers buffers
 	tickets tickets
 	staging staging
 
-	// These are the reader's.
-	decoder    *wire.Decoder
-	queues     map[uint64]*queue
-	maxStreams int
-	// verified holds what the memory of each graph was last found to be there for.
-	verified map[*wire.HeldGraph]verdict
-	// choresDone is closed when the chores so far are done, and their memory is free.
-	choresDone chan struct{}
+	// Only the reader uses these.
+	decoder *wire.Decoder
+	queues  map[uint64]*queue
+	// verified says when each graph's memory was last found to be the client's.
+	verified map[*wire.HeldGraph]verifiedState
+	// cleanupsDone is closed when the cleanups so far are done, and their memory is free.
+	cleanupsDone chan struct{}
 
 	waitingBytes *semaphore.Weighted
 	calls, pulls chan struct{}
-	// chores holds what is to be done once the work before it has ended.
-	chores chan chore
+	// cleanups holds what is to be done once the work before it has ended.
+	cleanups chan cleanup
 	// running counts the goroutines that use the executor.
 	running sync.WaitGroup
 
@@ -70,49 +67,28 @@ type stream interface {
 	Send(*wire.Reply) error
 }
 
-// allowance says how much of a device's memory the client may hold.
-func allowance(start *wire.Start) func(deviceBytes int64) int64 {
-	return func(total int64) int64 {
-		// The last tenth is for other clients to open the device with.
-		return min(total, cmp.Or(start.MaxMemory, total-total/10))
-	}
-}
-
-func newSession(x *device.Executor, start *wire.Start, key string) (*session, error) {
+func newSession(x *device.Executor, config Config, key string) *session {
 	s := &session{
-		x: x, key: key, started: time.Now(), staging: staging{x: x},
-		buffers: buffers{x: x, all: map[op.BufferID]*buffer{}},
-		decoder: wire.NewDecoder(start.MaxHeldBytes), queues: map[uint64]*queue{}, maxStreams: int(start.MaxStreams),
-		verified:     map[*wire.HeldGraph]verdict{},
-		waitingBytes: semaphore.NewWeighted(maxWaitingBytes), calls: make(chan struct{}, maxCalls), pulls: make(chan struct{}, maxPulls),
-		chores: make(chan chore, maxWaiting), choresDone: make(chan struct{}),
+		x: x, key: key, started: time.Now(), config: config,
+		buffers: buffers{x: x, all: map[op.BufferID]*buffer{}}, tickets: tickets{all: map[ticketHash]*ticket{}},
+		staging: staging{x: x, idle: make(chan hostBlock, maxChunks)},
+		decoder: wire.NewDecoder(config.HeldBytes), queues: map[uint64]*queue{},
+		verified: map[*wire.HeldGraph]verifiedState{}, waitingBytes: semaphore.NewWeighted(maxWaitingBytes),
+		calls: make(chan struct{}, maxCalls), pulls: make(chan struct{}, maxPulls),
+		cleanups: make(chan cleanup, maxWaiting), cleanupsDone: make(chan struct{}),
 	}
-	close(s.choresDone)
-	for _, peer := range start.Peers {
-		network, err := netip.ParsePrefix(peer)
-		if err != nil {
-			return nil, err
-		}
-		s.peers = append(s.peers, network)
-	}
-	return s, nil
-}
-
-func (s *session) usage() *wire.Usage {
-	return &wire.Usage{
-		Works: s.works.Load(), BytesWritten: s.written.Load(), BytesRead: s.read.Load(), BytesPulled: s.pulled.Load(),
-		Memory: s.x.HeldBytes(),
-	}
+	close(s.cleanupsDone)
+	return s
 }
 
 // run serves the client until it has no more to say, and then frees the device.
 // After an error the executor may still be in use.
 func (s *session) run(client stream) error {
 	s.stream = client
-	s.running.Go(s.doChores)
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go s.beat(ctx)
+	s.running.Go(s.runCleanups)
+	stop := everyHeartbeat(func() { s.send(new(wire.Reply)) })
+	// A client that reads nothing holds up a heartbeat, and must not hold up the end.
+	defer func() { go stop() }()
 	for {
 		var batch wire.Batch
 		if err := client.RecvMsg(&batch); errors.Is(err, io.EOF) {
@@ -122,7 +98,7 @@ func (s *session) run(client stream) error {
 		} else if err != nil {
 			return err
 		}
-		if err := batch.Each(s.obey); err != nil {
+		if err := batch.Each(s.execute); err != nil {
 			return status.Errorf(codes.InvalidArgument, "the client's command is refused: %v", err)
 		}
 	}
@@ -134,18 +110,30 @@ func (s *session) drain() {
 		delete(s.queues, id)
 		q.close(func(error) {})
 	}
-	close(s.chores)
+	close(s.cleanups)
 	s.running.Wait()
 	s.buffers.close()
 }
 
-func (s *session) beat(ctx context.Context) {
-	for tick := time.Tick(transport.Heartbeat); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			s.send(new(wire.Reply))
+// everyHeartbeat calls beat once a Heartbeat. stop ends that, and waits for a call that
+// is under way. No goroutine runs before the first call, as most users stop before it.
+func everyHeartbeat(beat func()) (stop func()) {
+	done, stopped := make(chan struct{}), make(chan struct{})
+	timer := time.AfterFunc(transport.Heartbeat, func() {
+		defer close(stopped)
+		for tick := time.Tick(transport.Heartbeat); ; {
+			beat()
+			select {
+			case <-done:
+				return
+			case <-tick:
+			}
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			close(done)
+			<-stopped
 		}
 	}
 }
@@ -159,7 +147,8 @@ func (s *session) send(r *wire.Reply) {
 
 func (s *session) since(t time.Time) int64 { return int64(t.Sub(s.started)) }
 
-func (s *session) obey(c *wire.Command, last bool) error {
+// execute carries out a command. last says that it ends its message.
+func (s *session) execute(c *wire.Command, last bool) error {
 	switch c := c.Kind.(type) {
 	case *wire.Command_Submit:
 		return s.submit(c.Submit)
@@ -219,29 +208,30 @@ func (s *session) submit(m *wire.Submit) error {
 	if err != nil {
 		return err
 	}
-	j := &job{freed: s.choresDone}
-	g, err := s.decoder.Work(m, &j.Work)
+	sub := &submission{freed: s.cleanupsDone}
+	w := &sub.Work
+	g, err := s.decoder.Work(m, w)
 	if err != nil {
 		return err
 	}
-	if j.bytes = weight(&j.Work, g); j.bytes > 0 {
-		if err := s.waitingBytes.Acquire(context.Background(), j.bytes); err != nil {
-			return err
-		}
+	sub.bytes = weight(w, g)
+	if sub.bytes > 0 {
+		_ = s.waitingBytes.Acquire(context.Background(), sub.bytes) // It fails only with its context.
 	}
 	ready := false
-	if j.Err = s.verify(&j.Work, g); j.Err == nil {
-		ready, j.Err = s.x.Prepare(&j.Work, false)
+	w.Err = s.verify(w, g)
+	if w.Err == nil {
+		ready, w.Err = s.x.Prepare(w, false)
 	}
-	if !ready && j.Err == nil {
-		j.prepared = make(chan struct{})
+	if !ready && w.Err == nil {
+		sub.prepared = make(chan struct{})
 		go func() {
-			defer close(j.prepared)
-			_, j.Err = s.x.Prepare(&j.Work, true)
+			defer close(sub.prepared)
+			_, w.Err = s.x.Prepare(w, true)
 		}()
 	}
 	s.works.Add(1)
-	return q.submit(j)
+	return q.submit(sub)
 }
 
 // weight is the memory that waiting work holds, or 0 if maxWaiting is enough to
@@ -249,7 +239,7 @@ func (s *session) submit(m *wire.Submit) error {
 func weight(w *op.Work, g *wire.HeldGraph) (bytes int64) {
 	switch {
 	case g != nil:
-		bytes = g.BindingsBytes
+		bytes = g.SlotsBytes
 	case w.Transfer != nil:
 		bytes = int64(len(w.Transfer.Host))
 	case w.Op != nil:
@@ -261,7 +251,8 @@ func weight(w *op.Work, g *wire.HeldGraph) (bytes int64) {
 	return min(bytes, maxWaitingBytes)
 }
 
-type chore struct {
+// A cleanup frees something once work has ended. Cleanups run in order.
+type cleanup struct {
 	work *sync.WaitGroup
 	do   func()
 	done chan struct{}
@@ -272,18 +263,20 @@ type chore struct {
 func (s *session) afterWork(do func()) {
 	work := new(sync.WaitGroup)
 	for _, q := range s.queues {
-		q.count(work)
+		if !q.idle() {
+			q.barrier(work)
+		}
 	}
-	s.addChore(work, do)
+	s.addCleanup(work, do)
 }
 
-func (s *session) addChore(work *sync.WaitGroup, do func()) {
-	s.choresDone = make(chan struct{})
-	s.chores <- chore{work, do, s.choresDone}
+func (s *session) addCleanup(work *sync.WaitGroup, do func()) {
+	s.cleanupsDone = make(chan struct{})
+	s.cleanups <- cleanup{work, do, s.cleanupsDone}
 }
 
-func (s *session) doChores() {
-	for c := range s.chores {
+func (s *session) runCleanups() {
+	for c := range s.cleanups {
 		c.work.Wait()
 		c.do()
 		close(c.done)

@@ -31,7 +31,7 @@ const testKey, bufferBytes, memoryLimit = "the key", 4096, 64 << 20
 // paperSession has queues 1 and 2 and buffers 1 to 3, and no peers to connect to.
 func paperSession(p *paper) *session {
 	x := must(device.New(p, 0, device.Config{CacheDir: "off", MaxBytes: func(int64) int64 { return memoryLimit }}))
-	s := must(newSession(x, &wire.Start{MaxStreams: 4, MaxHeldBytes: 1 << 20}, testKey))
+	s := newSession(x, Config{Limits: Limits{Streams: 4, HeldBytes: 1 << 20}}, testKey)
 	ok(errors.Join(s.openQueue(1), s.openQueue(2)))
 	for range 3 {
 		must(s.buffers.alloc(bufferBytes))
@@ -234,7 +234,7 @@ func TestReaderLaunchesOnAnIdleDevice(t *testing.T) {
 	q := s.queues[1]
 	c := &script{beforeEnd: func() {
 		if q.sent != 0 || q.ended.Load() != 1 {
-			t.Errorf("%d steps went to another goroutine, and %d jobs have ended", q.sent, q.ended.Load())
+			t.Errorf("%d entries went to another goroutine, and %d submissions have ended", q.sent, q.ended.Load())
 		}
 	}}
 	if ok(c.do(o).add(mark(1)).play(s)); p.launches != 1 {
@@ -280,8 +280,44 @@ func TestBurstsKeepTheirPromise(t *testing.T) {
 		}
 		interrupt()
 	}
-	if ok(c.play(s)); watched.longest != maxBurst-1 || p.launches != 300 {
+	if ok(c.play(s)); watched.longest != op.MaxBurst-1 || p.launches != 300 {
 		t.Errorf("%d ops ran, and the longest promise was %d", p.launches, watched.longest)
+	}
+}
+
+// failsOnce refuses the nth piece of work.
+type failsOnce struct {
+	op.Queue
+	n int
+}
+
+func (f *failsOnce) Submit(w *op.Work) error {
+	f.n--
+	if f.n == 0 {
+		return errors.New("refused")
+	}
+	return f.Queue.Submit(w)
+}
+
+func TestBurstGoesOnAfterAFailure(t *testing.T) {
+	p, o := new(paper), each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
+	s := paperSession(p)
+	defer new(script).play(s) //nolint:errcheck // It only closes.
+	q := s.queues[1]
+	q.device = &failsOnce{q.device, 3}
+	burst := make([]*submission, 5)
+	for i := range burst {
+		burst[i] = &submission{Work: op.Work{Op: &o}}
+		must(s.x.Prepare(&burst[i].Work, true))
+	}
+	q.start(burst...)
+	for i, sub := range burst {
+		if (sub.refused != nil) != (i == 2) {
+			t.Errorf("submission %d has the error %v", i, sub.refused)
+		}
+	}
+	if p.launches != 4 {
+		t.Errorf("there were %d launches", p.launches)
 	}
 }
 

@@ -2,19 +2,19 @@
 // the client's connections from the server and ends their TLS itself, so no data
 // passes through the server.
 //
-// The client's engine has put all work in order, so a worker only runs the queues
-// of a local executor. It trusts the client with nothing: see session.
-//
-// It imports packages executor, ir, link, local and wire.
+// The client's scheduler has put all work in order, so a worker only runs the queues
+// of its device's executor. It checks all that the client sends.
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"runtime"
@@ -27,6 +27,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/kernflow/kernflow/internal/child"
 	"github.com/kernflow/kernflow/internal/device"
 	"github.com/kernflow/kernflow/internal/pinning"
 	"github.com/kernflow/kernflow/remote/internal/transport"
@@ -34,8 +35,8 @@ import (
 )
 
 const (
-	// maxConnections leaves room for the lanes of many other workers.
-	maxConnections = 64 * transport.Lanes
+	// maxConnections leaves room for the bulk connections of many other workers.
+	maxConnections = 64 * transport.MaxBulkConns
 	// A client has this long to connect to its worker.
 	attachTime = 3 * transport.Patience
 	// A worker keeps so little that it would collect garbage every thousand ops. It
@@ -43,78 +44,102 @@ const (
 	ballastBytes = 16 << 20
 )
 
-// Run serves one client, and returns when the client or the server has gone. A
-// kernel may still be running then, so the process must exit. caches says where
-// compiled kernels are kept.
-func Run(controlPath string, caches device.Config) error {
-	// A service manager signals every process of a service. Draining is for the server.
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
-	control, err := transport.Join(controlPath)
-	if err != nil {
-		return fmt.Errorf("kernflow: a worker cannot reach its server: %w", err)
-	}
-	defer control.Close()
-	start := new(wire.Start)
-	if err := control.Receive(start); err != nil {
-		// The server has stopped before it needed this worker.
-		return nil
-	}
-	if start.Open == nil {
-		return control.Send(&wire.Report{List: listDevices(start)})
-	}
-	w, opened, err := open(control, start, caches)
-	if err != nil {
-		return control.Send(&wire.Report{Session: &wire.Session{Error: wire.NewError(err)}})
-	}
-	if err := control.Send(&wire.Report{Session: opened}); err != nil {
-		return err
-	}
-	return w.serve()
+// Variable is in the environment of a worker, and names its server's socket.
+const Variable = "KERNFLOW_WORKER"
+
+// Config is what a server tells its worker.
+type Config struct {
+	Limits
+	// Peers lists the networks that the worker may pull from.
+	Peers   []netip.Prefix
+	Request *wire.OpenRequest
 }
 
-func listDevices(start *wire.Start) *wire.DeviceList {
-	list := new(wire.DeviceList)
-	for _, backend := range device.Backends() {
-		for _, d := range backend.Devices {
-			d.Memory = allowance(start)(d.Memory)
-			list.Devices = append(list.Devices, wire.NewDeviceInfo(d))
-		}
-	}
-	return list
+// Limits has the fields of remote.Limits, which says what they mean.
+type Limits struct {
+	Clients   int
+	Memory    int64
+	Streams   int
+	HeldBytes int64
+	Silence   time.Duration
 }
 
+// allowance says how much of a device's memory the client may hold.
+func (l Limits) allowance(total int64) int64 {
+	// The last tenth is for other clients to open the device with.
+	return min(total, cmp.Or(l.Memory, total-total/10))
+}
+
+// Usage is what a worker tells its server: its totals so far, and the memory that it holds.
+type Usage struct{ Works, BytesWritten, BytesRead, BytesPulled, Memory int64 }
+
+// A worker is this process. The server's one call is Devices or Open, and the client's is Run.
 type worker struct {
 	wire.UnimplementedWorkerServer
-	*session
-	control *transport.Control
-	tls     *tls.Config
-	silence time.Duration
+	parent *child.Parent
+	caches device.Config
 
-	commands *transport.Listener
+	// opened is closed when Open has set session and tls.
+	opened chan struct{}
+	*session
+	tls *tls.Config
+
+	commands *grpc.Server
 	attached atomic.Bool
 	// ended takes the first reason to end.
 	ended chan error
 }
 
-func open(control *transport.Control, start *wire.Start, config device.Config) (*worker, *wire.Session, error) {
+// Run serves one client, and returns when the client or the server has gone. A
+// kernel may still be running then, so the process must exit. caches says where
+// compiled kernels are kept.
+func Run(caches device.Config) error {
+	// A service manager signals every process of a service. Draining is for the server.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
+	parent, err := child.Join(Variable)
+	if err != nil {
+		return fmt.Errorf("kernflow: a worker cannot reach its server: %w", err)
+	}
+	defer parent.RemoveSocket()
+	w := &worker{parent: parent, caches: caches, opened: make(chan struct{}), ended: make(chan error, 1)}
+	parent.Serve(w)
+	select {
+	case <-w.opened:
+		return w.serve()
+	case <-parent.Gone:
+		return nil
+	}
+}
+
+// Devices lists this machine's devices as a client would see them.
+func (w *worker) Devices(limits Limits, list *wire.DeviceList) error {
+	for _, backend := range device.Backends() {
+		for _, d := range backend.Devices {
+			d.Memory = limits.allowance(d.Memory)
+			list.Devices = append(list.Devices, wire.NewDeviceInfo(d))
+		}
+	}
+	return nil
+}
+
+// Open opens the device. Its failure is part of the reply, so that it keeps its type.
+func (w *worker) Open(config Config, reply *wire.Session) error {
 	certificate, err := pinning.NewCertificate()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	config.Checks, config.MaxBytes = start.Open.Checks, allowance(start)
-	x, err := device.Open(string(start.Open.Spec), config)
+	settings := w.caches
+	settings.Checks, settings.MaxBytes = config.Request.Checks, config.allowance
+	x, err := device.Open(string(config.Request.Spec), settings)
 	if err != nil {
-		return nil, nil, err
+		reply.Error = wire.NewError(err)
+		return nil
 	}
-	s, err := newSession(x, start, rand.Text())
-	if err != nil {
-		return nil, nil, err
-	}
-	w := &worker{
-		session: s, control: control, tls: pinning.Serving(certificate, transport.CommandProtocol, transport.BulkProtocol),
-		silence: time.Duration(start.SilenceNanos), commands: transport.NewListener(&net.UnixAddr{}), ended: make(chan error, 1),
-	}
-	return w, &wire.Session{Info: wire.NewDeviceInfo(x.Info()), Pin: pinning.Pin(certificate.Leaf), Key: s.key}, nil
+	w.session = newSession(x, config, rand.Text())
+	w.tls = pinning.Serving(certificate, transport.CommandProtocol, transport.BulkProtocol)
+	*reply = wire.Session{Info: wire.NewDeviceInfo(x.Info()), Pin: pinning.Pin(certificate.Leaf), Key: w.key}
+	close(w.opened)
+	return nil
 }
 
 func (w *worker) end(reason error) {
@@ -127,26 +152,31 @@ func (w *worker) end(reason error) {
 func (w *worker) serve() error {
 	ballast := make([]byte, ballastBytes)
 	defer runtime.KeepAlive(ballast)
-	server := grpc.NewServer(
-		grpc.ForceServerCodecV2(wire.Codec()), grpc.MaxRecvMsgSize(wire.MaxMessageBytes), grpc.MaxConcurrentStreams(4),
+	w.commands = grpc.NewServer(
+		grpc.ForceServerCodecV2(wire.Codec()), grpc.MaxRecvMsgSize(wire.MaxMessageBytes),
 		grpc.StaticStreamWindowSize(wire.WindowBytes), grpc.StaticConnWindowSize(wire.WindowBytes),
-		grpc.ConnectionTimeout(transport.Patience),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: w.silence / 2, Timeout: w.silence / 2, MaxConnectionIdle: transport.Patience}),
+		grpc.ConnectionTimeout(transport.Patience), grpc.MaxConcurrentStreams(4),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			Time: w.config.Silence / 2, Timeout: w.config.Silence / 2, MaxConnectionIdle: transport.Patience,
+		}),
 	)
-	wire.RegisterWorkerServer(server, w)
-	go func() { w.end(server.Serve(w.commands)) }()
+	wire.RegisterWorkerServer(w.commands, w)
+	go func() { w.end(fmt.Errorf("kernflow: a worker has lost its server: %w", <-w.parent.Gone)) }()
 	go w.takeConnections()
 	time.AfterFunc(attachTime, func() {
 		if !w.attached.Swap(true) {
 			w.end(errors.New("kernflow: the client did not connect to its worker"))
 		}
 	})
-	reason := w.reportUntilEnd()
+	stopReports := everyHeartbeat(w.report)
+	reason := <-w.ended
 
-	// This lets the client hear the last word.
+	// The server and the client have a moment to hear the last word.
 	stopped := make(chan struct{})
 	go func() {
-		server.GracefulStop()
+		stopReports()
+		w.report()
+		w.commands.GracefulStop()
 		close(stopped)
 	}()
 	select {
@@ -156,29 +186,17 @@ func (w *worker) serve() error {
 	return reason
 }
 
-// reportUntilEnd also tells the server that this process does not hang.
-func (w *worker) reportUntilEnd() error {
-	// A server that has gone is noticed by takeConnections.
-	report := func() { _ = w.control.Send(&wire.Report{Usage: w.usage()}) }
-	defer report()
-	for tick := time.Tick(transport.Heartbeat); ; {
-		select {
-		case reason := <-w.ended:
-			return reason
-		case <-tick:
-			report()
-		}
-	}
+// report also tells the server that this process does not hang.
+func (w *worker) report() {
+	_ = w.parent.Call("Report", Usage{
+		Works: w.works.Load(), Memory: w.x.HeldBytes(),
+		BytesWritten: w.written.Load(), BytesRead: w.read.Load(), BytesPulled: w.pulled.Load(),
+	}, nil) // It fails only if the server has gone, which ends this process.
 }
 
 func (w *worker) takeConnections() {
 	room := make(chan struct{}, maxConnections)
-	for {
-		raw, err := w.control.Take()
-		if err != nil {
-			w.end(fmt.Errorf("kernflow: a worker has lost its server: %w", err))
-			return
-		}
+	for raw := range w.parent.Conns {
 		select {
 		case room <- struct{}{}:
 			go func() {
@@ -195,11 +213,12 @@ func (w *worker) handle(raw net.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), transport.Patience)
 	defer cancel()
 	conn := tls.Server(&transport.Conn{Conn: raw}, w.tls)
-	switch err := conn.HandshakeContext(ctx); {
+	err := conn.HandshakeContext(ctx)
+	switch {
 	case err == nil && conn.ConnectionState().NegotiatedProtocol == transport.BulkProtocol:
-		w.serveLane(transport.NewLane(conn))
+		w.serveBulk(transport.NewBulkConn(conn))
 	case err == nil && !w.attached.Load():
-		w.commands.Offer(conn)
+		transport.ServeConn(w.commands, conn)
 	default:
 		raw.Close()
 	}

@@ -16,79 +16,81 @@ import (
 )
 
 const (
-	// Lanes is how many connections move bulk data to or from one worker.
-	Lanes = 8
-	// MaxChunkBytes is the most that a lane moves before it waits for an answer.
+	// MaxBulkConns is how many connections move bulk data to or from one worker.
+	MaxBulkConns = 8
+	// MaxChunkBytes is the most that a connection moves before it waits for an answer.
 	MaxChunkBytes = 4 << 20
 	minChunkBytes = 256 << 10
-	// maxHeadBytes limits the messages on a lane.
+	// maxHeadBytes limits the messages on a bulk connection.
 	maxHeadBytes = 64 << 10
 )
 
-// Lane is one end of a bulk connection: messages, with raw bytes between them.
+// BulkConn is one end of a bulk connection: messages, with raw bytes between them.
 // Encrypting is what limits a connection, and gRPC would add two copies to that.
-type Lane struct {
+type BulkConn struct {
 	conn  net.Conn
 	under *Conn
 	in    *bufio.Reader
 }
 
-// NewLane takes a TLS connection over a Conn, after its handshake.
-func NewLane(conn net.Conn) *Lane { return &Lane{conn, gather(conn), bufio.NewReaderSize(conn, 16)} }
+// NewBulkConn takes a TLS connection over a Conn, after its handshake.
+func NewBulkConn(conn net.Conn) *BulkConn {
+	return &BulkConn{conn, gather(conn), bufio.NewReaderSize(conn, 16)}
+}
 
 // Send sends a message, and then data.
-func (l *Lane) Send(m proto.Message, data []byte) error {
-	if _, err := protodelim.MarshalTo(l.conn, m); err != nil {
+func (c *BulkConn) Send(m proto.Message, data []byte) error {
+	if _, err := protodelim.MarshalTo(c.conn, m); err != nil {
 		return err
 	}
-	if _, err := l.conn.Write(data); err != nil {
+	if _, err := c.conn.Write(data); err != nil {
 		return err
 	}
-	return l.under.flush()
+	return c.under.flush()
 }
 
 // Receive reads a message.
-func (l *Lane) Receive(m proto.Message) error {
-	return protodelim.UnmarshalOptions{MaxSize: maxHeadBytes}.UnmarshalFrom(l.in, m)
+func (c *BulkConn) Receive(m proto.Message) error {
+	return protodelim.UnmarshalOptions{MaxSize: maxHeadBytes}.UnmarshalFrom(c.in, m)
 }
 
 // Fill reads the bytes that follow a message.
-func (l *Lane) Fill(data []byte) error {
-	_, err := io.ReadFull(l.in, data)
+func (c *BulkConn) Fill(data []byte) error {
+	_, err := io.ReadFull(c.in, data)
 	return err
 }
 
 // Close does not wait for the other end.
-func (l *Lane) Close() error { return l.under.Close() }
+func (c *BulkConn) Close() error { return c.under.Close() }
 
 // BrokenError is a failure of the network, as opposed to a worker's answer.
 type BrokenError struct{ Err error }
 
 func (e *BrokenError) Error() string { return e.Err.Error() }
 
-// Bulk moves data to and from a worker. It dials lanes as it needs them, and
+// Bulk moves data to and from a worker. It dials connections as it needs them, and
 // closes them when its context ends.
 type Bulk struct {
 	ctx      context.Context
 	endpoint Endpoint
 	secret   string
-	// busy counts the lanes in use, and idle holds the others.
+	// busy counts the connections in use, and idle holds the others.
 	busy chan struct{}
-	idle chan *Lane
+	idle chan *BulkConn
 }
 
 // NewBulk takes a session's key, or a ticket.
 func NewBulk(ctx context.Context, e Endpoint, secret string) *Bulk {
-	return &Bulk{ctx, e, secret, make(chan struct{}, Lanes), make(chan *Lane, Lanes)}
+	return &Bulk{ctx, e, secret, make(chan struct{}, MaxBulkConns), make(chan *BulkConn, MaxBulkConns)}
 }
 
-// InChunks cuts a length into chunks, and moves up to Lanes of them at once.
+// InChunks cuts a length into chunks, and moves up to MaxBulkConns of them at once.
 func InChunks(length int64, move func(offset, length int64) error) error {
-	size := min(max(length/(2*Lanes), minChunkBytes), MaxChunkBytes)
+	size := min(max(length/(2*MaxBulkConns), minChunkBytes), MaxChunkBytes)
 	var next atomic.Int64
-	var lanes errgroup.Group
-	for range min((length+size-1)/size, Lanes) {
-		lanes.Go(func() error {
+	var movers errgroup.Group
+	for range min((length+size-1)/size, MaxBulkConns) {
+		movers.Go(func() error {
 			for at := next.Add(size) - size; at < length; at = next.Add(size) - size {
 				if err := move(at, min(size, length-at)); err != nil {
 					next.Store(length)
@@ -98,61 +100,64 @@ func InChunks(length int64, move func(offset, length int64) error) error {
 			return nil
 		})
 	}
-	return lanes.Wait()
+	return movers.Wait()
 }
 
 // Move writes or reads one chunk, at an offset in r.
 func (b *Bulk) Move(write bool, r op.Range, offset int64, data []byte) error {
 	b.busy <- struct{}{}
 	defer func() { <-b.busy }()
-	l, err := b.lane()
+	c, err := b.conn()
 	if err != nil {
 		return &BrokenError{err}
 	}
-	r.Off, r.Len = r.Off+offset, int64(len(data))
-	refusal, err := l.exchange(&wire.Chunk{Secret: b.secret, Write: write, Range: wire.NewRange(r)}, data)
+	part := op.Range{Buffer: r.Buffer, Off: r.Off + offset, Len: int64(len(data))}
+	refusal, err := c.exchange(&wire.Chunk{Secret: b.secret, Write: write, Range: wire.NewRange(part)}, data)
 	if err == nil && refusal == nil {
-		b.idle <- l
+		b.idle <- c
 		return nil
 	}
 	// A worker may hang up after a refusal.
-	l.Close()
+	c.Close()
 	if err != nil {
 		return &BrokenError{err}
 	}
 	return refusal.Err()
 }
 
-func (b *Bulk) lane() (*Lane, error) {
+// conn returns an idle connection, or else a new one.
+func (b *Bulk) conn() (*BulkConn, error) {
 	select {
-	case l := <-b.idle:
-		return l, nil
+	case c := <-b.idle:
+		return c, nil
 	default:
 	}
 	conn, err := b.endpoint.Dial(b.ctx, BulkProtocol)
 	if err != nil {
 		return nil, err
 	}
-	l := NewLane(conn)
-	context.AfterFunc(b.ctx, func() { l.Close() })
-	return l, nil
+	c := NewBulkConn(conn)
+	context.AfterFunc(b.ctx, func() { c.Close() })
+	return c, nil
 }
 
-func (l *Lane) exchange(chunk *wire.Chunk, data []byte) (*wire.Error, error) {
-	out, in := data, []byte(nil)
-	if !chunk.Write {
-		out, in = in, out
+func (c *BulkConn) exchange(chunk *wire.Chunk, data []byte) (refusal *wire.Error, err error) {
+	var out, in []byte
+	if chunk.Write {
+		out = data
+	} else {
+		in = data
 	}
-	if err := l.Send(chunk, out); err != nil {
+	if err := c.Send(chunk, out); err != nil {
 		return nil, err
 	}
 	for {
 		var reply wire.ChunkReply
-		switch err := l.Receive(&reply); {
-		case err != nil || reply.Error != nil:
+		if err := c.Receive(&reply); err != nil || reply.Error != nil {
 			return reply.Error, err
-		case !reply.Pending:
-			return nil, l.Fill(in)
+		}
+		if !reply.Pending {
+			return nil, c.Fill(in)
 		}
 	}
 }

@@ -36,7 +36,8 @@ func gather(conn net.Conn) *Conn {
 	c := conn.(*tls.Conn).NetConn().(*Conn)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.in, c.out = bufio.NewReaderSize(watched{c}, gatherBytes), bufio.NewWriterSize(watched{c}, gatherBytes)
+	c.in = bufio.NewReaderSize(watched{c}, gatherBytes)
+	c.out = bufio.NewWriterSize(watched{c}, gatherBytes)
 	return c
 }
 
@@ -62,82 +63,39 @@ func (c *Conn) flush() error {
 	return c.out.Flush()
 }
 
+// watched reads and writes without the buffers, and fails after a silence.
 type watched struct{ *Conn }
-
-// Silence is counted in several waits, as one may have passed while this process
-// was suspended.
-const waits = 4
 
 func (w watched) Read(p []byte) (int, error) {
 	raw := w.Conn.Conn
 	if !w.watchReads {
 		return raw.Read(p)
 	}
+	return patiently(raw.SetReadDeadline, raw.Read, p)
+}
+
+func (w watched) Write(p []byte) (written int, err error) {
+	raw := w.Conn.Conn
+	for {
+		n, err := patiently(raw.SetWriteDeadline, raw.Write, p[written:])
+		written += n
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
+
+// patiently repeats a read or a write until it moves a byte, or Patience has passed. It
+// counts that in several waits, as one may pass while this process is suspended.
+func patiently(setDeadline func(time.Time) error, move func([]byte) (int, error), p []byte) (int, error) {
+	const waits = 4
 	for range waits {
-		if err := raw.SetReadDeadline(time.Now().Add(Patience / waits)); err != nil {
+		if err := setDeadline(time.Now().Add(Patience / waits)); err != nil {
 			return 0, err
 		}
-		if n, err := raw.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := move(p); n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 	}
 	return 0, errSilent
 }
-
-func (w watched) Write(p []byte) (written int, err error) {
-	raw := w.Conn.Conn
-	for silent := 0; silent < waits; silent++ {
-		if err := raw.SetWriteDeadline(time.Now().Add(Patience / waits)); err != nil {
-			return written, err
-		}
-		n, err := raw.Write(p[written:])
-		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
-			return written, err
-		}
-		if n > 0 {
-			silent = -1
-		}
-	}
-	return written, errSilent
-}
-
-// Listener gives a server the connections that were accepted elsewhere.
-type Listener struct {
-	address net.Addr
-	conns   chan net.Conn
-	closed  chan struct{}
-	once    sync.Once
-}
-
-// NewListener returns a listener that claims to be at address.
-func NewListener(address net.Addr) *Listener {
-	return &Listener{address: address, conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-// Offer waits until conn is accepted, or closes it if the listener is closed.
-func (l *Listener) Offer(conn net.Conn) {
-	select {
-	case l.conns <- conn:
-	case <-l.closed:
-		conn.Close()
-	}
-}
-
-// Accept implements net.Listener.
-func (l *Listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-// Close implements net.Listener.
-func (l *Listener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-// Addr implements net.Listener.
-func (l *Listener) Addr() net.Addr { return l.address }

@@ -1,10 +1,9 @@
 // Package transport makes the connections of remote devices: pinned TLS, routes that
 // lead through a server's one port to a worker, and parallel bulk transfers.
-//
-// It imports packages ir and wire.
 package transport
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/hex"
@@ -70,34 +69,28 @@ func Dial(ctx context.Context, address string, preamble []byte, config *tls.Conf
 	return conn, nil
 }
 
-// Sort reads the start of a new connection. It returns the route, and reads nothing
+// ReadRoute reads the start of a new connection. It returns the route, and reads nothing
 // beyond it. If there is none, it returns the connection as if nothing had been read.
-func Sort(conn net.Conn) (route Route, unrouted net.Conn, err error) {
+func ReadRoute(conn net.Conn) (route Route, unrouted net.Conn, err error) {
 	if err := conn.SetReadDeadline(time.Now().Add(Patience)); err != nil {
 		return route, nil, err
 	}
-	var start [1 + 2*len(route)]byte
-	if _, err := io.ReadFull(conn, start[:1]); err != nil {
+	var mark [1]byte
+	if _, err := io.ReadFull(conn, mark[:]); err != nil {
 		return route, nil, err
 	}
-	if start[0] != routeMark {
-		unrouted = &rewound{conn, start[:1]}
-	} else if _, err = io.ReadFull(conn, start[1:]); err == nil {
-		_, err = hex.Decode(route[:], start[1:])
+	if mark[0] == routeMark {
+		_, err = io.ReadFull(hex.NewDecoder(io.LimitReader(conn, 2*int64(len(route)))), route[:])
+	} else {
+		unrouted = rewound{conn, io.MultiReader(bytes.NewReader(mark[:]), conn)}
 	}
 	return route, unrouted, errors.Join(err, conn.SetReadDeadline(time.Time{}))
 }
 
+// A rewound connection gives again what has been read of it.
 type rewound struct {
 	net.Conn
-	start []byte
+	whole io.Reader
 }
 
-func (c *rewound) Read(p []byte) (int, error) {
-	if len(c.start) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.start)
-	c.start = c.start[n:]
-	return n, nil
-}
+func (c rewound) Read(p []byte) (int, error) { return c.whole.Read(p) }

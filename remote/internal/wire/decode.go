@@ -1,9 +1,11 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -43,13 +45,18 @@ func (b Batch) Each(visit func(c *Command, last bool) error) error {
 // It checks the form of work. Whether memory exists is for its caller to check, and
 // whether arguments suit their kernels for the executor.
 type Decoder struct {
-	programs   []*op.Program
-	kernels    []*op.Kernel
-	forKernels []*op.ForKernel
+	Programs   Table[op.Program]
+	Kernels    Table[op.Kernel]
+	ForKernels Table[op.ForKernel]
 	graphs     map[uint64]*HeldGraph
 
 	maxBytes, tableBytes, graphBytes int64
+	// err is the first fault in an op or a value. Decoding goes on past it, so whoever
+	// gives out the result must look here first.
+	err error
 }
+
+func (d *Decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
 
 // NewDecoder returns a decoder that holds about maxBytes of kernels and graphs at most.
 func NewDecoder(maxBytes int64) *Decoder {
@@ -60,7 +67,8 @@ func NewDecoder(maxBytes int64) *Decoder {
 func (d *Decoder) Define(c *Command) (err error) {
 	switch kind := c.Kind.(type) {
 	case *Command_Forget:
-		d.programs, d.kernels, d.forKernels, d.tableBytes = nil, nil, nil, 0
+		d.Programs, d.Kernels, d.ForKernels = nil, nil, nil
+		d.tableBytes = 0
 		return nil
 	case *Command_Graph:
 		return d.addGraph(kind.Graph)
@@ -82,14 +90,16 @@ func (d *Decoder) Define(c *Command) (err error) {
 
 func (d *Decoder) checkHeld() error {
 	if d.tableBytes+d.graphBytes > d.maxBytes {
-		return fmt.Errorf("its kernels and graphs take more than the server's limit of %d bytes: close graphs that are no longer needed", d.maxBytes)
+		return fmt.Errorf("its kernels and graphs take more than the server's limit of %d bytes: "+
+			"close graphs that are no longer needed", d.maxBytes)
 	}
 	return nil
 }
 
 func settings(list []*Setting) ([]op.Setting, error) {
 	return toolchain.CheckSettings(each(list, func(s *Setting) op.Setting {
-		return op.Setting{Kind: op.SettingKind(min(s.Kind, 0xff)), Name: string(s.Name), Value: string(s.Value), Bare: s.Bare}
+		kind := op.SettingKind(min(s.Kind, 0xff))
+		return op.Setting{Kind: kind, Name: string(s.Name), Value: string(s.Value), Bare: s.Bare}
 	}))
 }
 
@@ -102,21 +112,23 @@ func (d *Decoder) addProgram(m *Program) error {
 	if err != nil {
 		return err
 	}
-	p.Name, p.Headers = string(m.Source.GetName()), map[string]string{}
+	p.Name = string(m.Source.GetName())
+	p.Headers = map[string]string{}
 	valid := fs.ValidPath(p.Name)
 	for _, h := range m.Headers {
-		p.Headers[string(h.Name)], valid = string(h.Text), valid && fs.ValidPath(string(h.Name))
+		p.Headers[string(h.Name)] = string(h.Text)
+		valid = valid && fs.ValidPath(string(h.Name))
 	}
 	if !valid {
 		return errors.New("a program's file has a path that leaves the program")
 	}
-	d.programs = append(d.programs, p)
+	d.Programs = append(d.Programs, p)
 	return nil
 }
 
 func (d *Decoder) addKernel(m *Kernel) error {
-	p, err := d.Program(m.Program)
-	d.kernels = append(d.kernels, &op.Kernel{Program: p, Name: string(m.Name)})
+	p, err := d.Programs.At(m.Program)
+	d.Kernels = append(d.Kernels, &op.Kernel{Program: p, Name: string(m.Name)})
 	return err
 }
 
@@ -126,28 +138,19 @@ func (d *Decoder) addForKernel(m *ForKernel) error {
 		return err
 	}
 	k, err := codegen.NewFor(string(m.Name), string(m.Params), string(m.Body), checked)
-	d.forKernels = append(d.forKernels, k)
+	d.ForKernels = append(d.ForKernels, k)
 	return err
 }
 
-func lookUp[T any](table []*T, index uint64, what string) (*T, error) {
-	if index >= uint64(len(table)) {
-		return nil, fmt.Errorf("there is no %s %d", what, index)
+// Table holds the programs or the kernels that a client has defined, in that order.
+type Table[T any] []*T
+
+// At returns the entry at an index that the client has given.
+func (t Table[T]) At(index uint64) (*T, error) {
+	if index >= uint64(len(t)) {
+		return nil, fmt.Errorf("there is no %v %d", reflect.TypeFor[T]().Name(), index)
 	}
-	return table[index], nil
-}
-
-// Program returns the program at an index.
-func (d *Decoder) Program(index uint64) (*op.Program, error) {
-	return lookUp(d.programs, index, "program")
-}
-
-// Kernel returns the kernel at an index.
-func (d *Decoder) Kernel(index uint64) (*op.Kernel, error) { return lookUp(d.kernels, index, "kernel") }
-
-// ForKernel returns the For kernel at an index.
-func (d *Decoder) ForKernel(index uint64) (*op.ForKernel, error) {
-	return lookUp(d.forKernels, index, "For kernel")
+	return t[index], nil
 }
 
 // Work decodes m into w. For a launch it also returns the graph.
@@ -158,17 +161,17 @@ func (d *Decoder) Work(m *Submit, w *op.Work) (g *HeldGraph, err error) {
 	w.Timing = op.Timing(m.Timing)
 	switch work := m.Work.(type) {
 	case *Submit_Op:
-		w.Op = new(op.Op)
-		err = d.op(work.Op, w.Op, nil, 0)
+		w.Op = new(d.op(work.Op, noSlots, 0))
+		err = d.err
 	case *Submit_Launch:
 		if g, err = d.Launch(work.Launch); err == nil {
-			w.Graph, w.Slots = &g.Graph, g.Bindings
+			w.Graph, w.Slots = &g.Graph, g.Slots
 		}
 	case *Submit_Upload:
 		w.Transfer = &op.Transfer{Device: work.Upload.Range(), Host: work.Upload.Data}
 		err = CheckSmall(w.Transfer.Device)
 	case *Submit_Download:
-		w.Transfer = &op.Transfer{Device: work.Download.IR(), Download: true}
+		w.Transfer = &op.Transfer{Device: work.Download.Decode(), Download: true}
 		err = CheckSmall(w.Transfer.Device)
 	}
 	return g, err
@@ -177,7 +180,8 @@ func (d *Decoder) Work(m *Submit, w *op.Work) (g *HeldGraph, err error) {
 // CheckSmall refuses a transfer that is too large for the command stream.
 func CheckSmall(r op.Range) error {
 	if r.Len < 0 || r.Len > op.MaxQueuedTransfer {
-		return fmt.Errorf("a transfer of %d bytes is among the commands, where the limit is %d", r.Len, op.MaxQueuedTransfer)
+		return fmt.Errorf("a transfer of %d bytes is among the commands, where the limit is %d",
+			r.Len, op.MaxQueuedTransfer)
 	}
 	return nil
 }

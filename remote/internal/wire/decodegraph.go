@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +12,7 @@ import (
 // About what a worker spends on the parts of a graph.
 const opBytes, valueBytes = 256, 64
 
-// OpBytes is about the memory that op takes, without its bodies.
+// OpBytes is about the memory that o takes, without its bodies.
 func OpBytes(o *op.Op) int64 {
 	return opBytes + int64(len(o.Group)) + valuesBytes(o.Args) + valuesBytes(o.Uses)
 }
@@ -26,40 +27,27 @@ func valuesBytes(values []op.Value) (bytes int64) {
 // HeldGraph is a graph that a decoder holds.
 type HeldGraph struct {
 	op.Graph
-	// Bindings are those of its last mention. A change replaces them, so that
+	// Slots are those of its last mention. A change replaces them, so that
 	// earlier launches keep theirs.
-	Bindings *op.Slots
-	// BindingsBytes is about the memory that they take.
-	BindingsBytes int64
+	Slots *op.Slots
+	// SlotsBytes is about the memory that they take.
+	SlotsBytes int64
 	// Fixed spans, for each buffer that the ops name themselves, all that they name.
 	Fixed []op.Range
 
 	bytes int64
 }
 
-func (d *Decoder) addGraph(m *Graph) (err error) {
+func (d *Decoder) addGraph(m *Graph) error {
 	if d.graphs[m.Id] != nil || m.Passes&^uint32(op.AllPasses) != 0 {
 		return fmt.Errorf("graph %d exists, or has passes that do not", m.Id)
 	}
-	b := &op.Slots{Values: make([]op.Value, len(m.Values)), Domains: make([]op.Domain, len(m.Shapes))}
-	for i, v := range m.Values {
-		if b.Values[i], err = v.content(); err != nil {
-			return err
-		}
-	}
-	for i, s := range m.Shapes {
-		if b.Domains[i], err = s.content(); err != nil {
-			return err
-		}
-	}
-	g := &HeldGraph{Graph: op.Graph{Name: string(m.Name), Passes: op.Passes(m.Passes)}, Bindings: b}
-	if g.Ops, err = d.ops(m.Ops, g, 0); err != nil {
+	g := &HeldGraph{Slots: &op.Slots{Values: each(m.Values, d.value), Domains: each(m.Shapes, d.domain)}}
+	g.Graph = op.Graph{Name: string(m.Name), Passes: op.Passes(m.Passes), Ops: d.ops(m.Ops, g.Slots, 0)}
+	if err := cmp.Or(d.err, g.measure()); err != nil {
 		return err
 	}
-	if err := g.measure(); err != nil {
-		return err
-	}
-	g.bytes = entryBytes + int64(len(m.Name)) + g.BindingsBytes
+	g.bytes = entryBytes + int64(len(m.Name)) + g.SlotsBytes
 	g.survey()
 	d.graphs[m.Id] = g
 	d.graphBytes += g.bytes
@@ -89,9 +77,10 @@ func (g *HeldGraph) survey() {
 // planner sizes it by the first.
 func (g *HeldGraph) measure() error {
 	seen := map[op.BufferID]*op.Value{}
-	g.BindingsBytes = valuesBytes(g.Bindings.Values) + int64(len(g.Bindings.Domains))*valueBytes
-	for i := range g.Bindings.Values {
-		switch v := &g.Bindings.Values[i]; {
+	g.SlotsBytes = valuesBytes(g.Slots.Values) + int64(len(g.Slots.Domains))*valueBytes
+	for i := range g.Slots.Values {
+		v := &g.Slots.Values[i]
+		switch {
 		case !v.Buffer.IsTemp():
 		case seen[v.Buffer] == nil:
 			seen[v.Buffer] = v
@@ -115,36 +104,24 @@ func (d *Decoder) Launch(m *Launch) (*HeldGraph, error) {
 	if err != nil || len(m.Values)+len(m.Shapes) == 0 {
 		return g, err
 	}
-	b := *g.Bindings
-	if b.Values, err = changed(b.Values, m.Values); err != nil {
-		return nil, err
+	g.Slots = &op.Slots{
+		Values:  changed(d, g.Slots.Values, m.Values, d.value),
+		Domains: changed(d, g.Slots.Domains, m.Shapes, d.domain),
 	}
-	if b.Domains, err = changed(b.Domains, m.Shapes); err != nil {
-		return nil, err
-	}
-	g.Bindings = &b
-	return g, g.measure()
+	return g, cmp.Or(d.err, g.measure())
 }
 
-type change[T any] interface {
-	GetSlot() uint32
-	content() (T, error)
-}
-
-func changed[T any, C change[T]](slots []T, changes []C) (_ []T, err error) {
+// changed leaves slots as they are, and returns a copy if there are changes.
+func changed[T any, M interface{ GetSlot() uint32 }](d *Decoder, slots []T, changes []M, decode func(M) T) []T {
 	if len(changes) > 0 {
 		slots = slices.Clone(slots)
 	}
-	for _, c := range changes {
-		slot := c.GetSlot()
-		if slot == 0 || int64(slot) > int64(len(slots)) {
-			return nil, errSlot(slot, len(slots))
-		}
-		if slots[slot-1], err = c.content(); err != nil {
-			return nil, err
+	for _, m := range changes {
+		if slot := d.slot(m.GetSlot(), len(slots)); slot != 0 {
+			slots[slot-1] = decode(m)
 		}
 	}
-	return slots, nil
+	return slots
 }
 
 // Release drops a graph, and returns it.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -17,89 +16,75 @@ type form struct {
 	bodies int
 }
 
-var forms = map[uint32]form{
-	uint32(op.ForOp): {-1, 0}, uint32(op.LaunchOp): {-1, 0}, uint32(op.CopyOp): {2, 0}, uint32(op.FillOp): {2, 0},
-	uint32(op.RepeatOp): {0, 1}, uint32(op.WhileOp): {1, 1}, uint32(op.IfOp): {1, 2},
+var forms = map[op.Kind]form{
+	op.ForOp: {-1, 0}, op.LaunchOp: {-1, 0}, op.CopyOp: {2, 0}, op.FillOp: {2, 0},
+	op.RepeatOp: {0, 1}, op.WhileOp: {1, 1}, op.IfOp: {1, 2},
 }
 
-// op decodes an op of g, or if that is nil one that stands alone.
-func (d *Decoder) op(m *Op, o *op.Op, g *HeldGraph, depth int) (err error) {
-	f, known := forms[m.Kind]
+// op decodes an op of a graph with these slots. One that stands alone has noSlots.
+func (d *Decoder) op(m *Op, slots *op.Slots, depth int) op.Op {
+	o := op.Op{Kind: op.Kind(min(m.Kind, 0xff)), Group: string(m.Group)}
+	f, known := forms[o.Kind]
+	needsGraph := f.bodies > 0
+	wrongArgs := f.args >= 0 && len(m.Args) != f.args
+	wrongBodies := f.bodies < 1 && len(m.Body) > 0 || f.bodies < 2 && len(m.Otherwise) > 0
+	var err error
 	switch {
-	case !known || g == nil && f.bodies > 0:
-		return fmt.Errorf("there is no op of kind %d here", m.Kind)
-	case f.args >= 0 && len(m.Args) != f.args || f.bodies < 1 && len(m.Body) > 0 || f.bodies < 2 && len(m.Otherwise) > 0:
-		return fmt.Errorf("an op of kind %d has the wrong number of parts", m.Kind)
+	case !known || needsGraph && slots == noSlots:
+		err = fmt.Errorf("there is no op of kind %d here", m.Kind)
+	case wrongArgs || wrongBodies:
+		err = fmt.Errorf("an op of kind %d has the wrong number of parts", m.Kind)
 	case depth > MaxDepth:
-		return fmt.Errorf("ops nest more than %d deep", MaxDepth)
+		err = fmt.Errorf("ops nest more than %d deep", MaxDepth)
+	case o.Kind == op.ForOp:
+		o.For, err = d.ForKernels.At(m.Kernel)
+	case o.Kind == op.LaunchOp:
+		o.Kernel, err = d.Kernels.At(m.Kernel)
 	}
-	o.Kind, o.Group = op.Kind(m.Kind), string(m.Group)
-	switch o.Kind {
-	case op.ForOp:
-		o.For, err = d.ForKernel(m.Kernel)
-	case op.LaunchOp:
-		o.Kernel, err = d.Kernel(m.Kernel)
+	d.fail(err)
+	if slot := m.Shape.GetSlot(); slot != 0 {
+		o.Domain.Slot = d.slot(slot, len(slots.Domains))
+	} else if m.Shape != nil {
+		o.Domain = d.domain(m.Shape)
 	}
-	if err != nil {
-		return err
-	}
-	slots := noBindings
-	if g != nil {
-		slots = g.Bindings
-	}
-	var errs [5]error
-	o.Domain, errs[0] = m.Shape.use(len(slots.Domains))
-	o.Args, errs[1] = uses(m.Args, len(slots.Values))
-	o.Uses, errs[2] = uses(m.Uses, len(slots.Values))
-	o.Body, errs[3] = d.ops(m.Body, g, depth+1)
-	o.Else, errs[4] = d.ops(m.Otherwise, g, depth+1)
-	return cmp.Or(errs[:]...)
+	operand := func(v *Value) op.Value { return d.operand(v, len(slots.Values)) }
+	o.Args, o.Uses = each(m.Args, operand), each(m.Uses, operand)
+	o.Body, o.Else = d.ops(m.Body, slots, depth+1), d.ops(m.Otherwise, slots, depth+1)
+	return o
 }
 
-func (d *Decoder) ops(list []*Op, g *HeldGraph, depth int) ([]op.Op, error) {
-	if len(list) == 0 {
-		return nil, nil
-	}
-	ops := make([]op.Op, len(list))
-	for i, m := range list {
-		if err := d.op(m, &ops[i], g, depth); err != nil {
-			return nil, err
-		}
-	}
-	return ops, nil
+func (d *Decoder) ops(list []*Op, slots *op.Slots, depth int) []op.Op {
+	return each(list, func(m *Op) op.Op { return d.op(m, slots, depth) })
 }
 
-func errSlot(slot uint32, slots int) error {
-	return fmt.Errorf("slot %d is not among the %d there are", slot, slots)
+// slot decodes the number of one of so many slots, which count from 1. It gives 0 for any other.
+func (d *Decoder) slot(slot uint32, slots int) int32 {
+	if slot == 0 || int64(slot) > int64(slots) {
+		d.fail(fmt.Errorf("slot %d is not among the %d there are", slot, slots))
+		return 0
+	}
+	return int32(slot)
 }
 
-// uses decodes the values of an op that may refer to so many slots.
-func uses(list []*Value, slots int) (values []op.Value, err error) {
-	if len(list) == 0 {
-		return nil, nil
+// operand decodes a value of an op that may refer to so many slots.
+func (d *Decoder) operand(m *Value, slots int) op.Value {
+	if m.Slot != 0 {
+		return op.Value{Slot: d.slot(m.Slot, slots), ReadOnly: m.ReadOnly}
 	}
-	values = make([]op.Value, len(list))
-	for i, m := range list {
-		v := &values[i]
-		if int64(m.Slot) > int64(slots) {
-			return nil, errSlot(m.Slot, slots)
-		} else if m.Slot != 0 {
-			v.Slot = int32(m.Slot)
-		} else if *v, err = m.content(); err != nil {
-			return nil, err
-		} else if v.Buffer.IsTemp() {
-			return nil, errors.New("a temporary is outside a graph's slots")
-		}
-		v.ReadOnly = m.ReadOnly
+	v := d.value(m)
+	if v.Buffer.IsTemp() {
+		d.fail(errors.New("a temporary is outside a graph's slots"))
 	}
-	return values, nil
+	v.ReadOnly = m.ReadOnly
+	return v
 }
 
-// content returns only the fields that the value's kind gives a meaning.
-func (m *Value) content() (op.Value, error) {
+// value decodes only the fields that the value's kind gives a meaning.
+func (d *Decoder) value(m *Value) op.Value {
 	t := op.Type{Class: op.Class(min(m.Class, 0xff)), Size: m.Size}
 	isStruct := t.Class == op.Struct && t.Size > 0 && t.Size <= MaxElementBytes
-	v, valid := op.Value{Kind: op.ValueKind(min(m.Kind, 0xff))}, false
+	v := op.Value{Kind: op.ValueKind(min(m.Kind, 0xff))}
+	valid := false
 	switch v.Kind {
 	case 0:
 		// An argument of no use is refused by name when its op is checked.
@@ -112,19 +97,23 @@ func (m *Value) content() (op.Value, error) {
 		valid = isStruct && len(v.Data) == int(t.Size)
 	case op.MemoryValue:
 		v.Type, v.Range = t, op.Range{Buffer: op.BufferID(m.Buffer), Off: m.Offset, Len: m.Length}
-		valid = (isNumber(t) || isStruct) && min(v.Off, v.Len, v.End()) >= 0 &&
-			v.Off%int64(t.Size) == 0 && v.Len%int64(t.Size) == 0 && (v.Off == 0 || !v.Buffer.IsTemp())
+		aligned := (isNumber(t) || isStruct) && v.Off%int64(t.Size) == 0 && v.Len%int64(t.Size) == 0
+		insideTemp := v.Buffer.IsTemp() && v.Off != 0
+		valid = aligned && !insideTemp && min(v.Off, v.Len, v.End()) >= 0
 	case op.LocalValue:
-		v.Len, valid = m.Length, true
+		v.Len = m.Length
+		valid = true
 	}
 	if !valid {
-		return v, fmt.Errorf("a value of kind %d, class %d and size %d does not match its content", m.Kind, m.Class, m.Size)
+		d.fail(fmt.Errorf("a value of kind %d, class %d and size %d does not match its content",
+			m.Kind, m.Class, m.Size))
 	}
-	return v, nil
+	return v
 }
 
 func isNumber(t op.Type) bool {
-	switch wide := t.Size == 2 || t.Size == 4 || t.Size == 8; t.Class {
+	wide := t.Size == 2 || t.Size == 4 || t.Size == 8
+	switch t.Class {
 	case op.Int, op.Uint:
 		return wide || t.Size == 1
 	case op.Float:
@@ -134,26 +123,12 @@ func isNumber(t op.Type) bool {
 	}
 }
 
-// use decodes the shape of an op that may refer to so many slots.
-func (m *Shape) use(slots int) (op.Domain, error) {
-	switch {
-	case m == nil:
-		return op.Domain{}, nil
-	case int64(m.Slot) > int64(slots):
-		return op.Domain{}, errSlot(m.Slot, slots)
-	case m.Slot != 0:
-		return op.Domain{Slot: int32(m.Slot)}, nil
-	default:
-		return m.content()
-	}
-}
-
-func (m *Shape) content() (op.Domain, error) {
+func (d *Decoder) domain(m *Shape) op.Domain {
 	if m.Extent > uint32(op.Blocks) {
-		return op.Domain{}, fmt.Errorf("there is no extent %d", m.Extent)
+		d.fail(fmt.Errorf("there is no extent %d", m.Extent))
 	}
 	return op.Domain{
 		Extent: op.Extent(m.Extent), Size: op.Dim{X: m.X, Y: m.Y, Z: m.Z},
 		Threads: op.Dim{X: m.ThreadsX, Y: m.ThreadsY, Z: m.ThreadsZ}, SharedBytes: m.SharedBytes,
-	}, nil
+	}
 }

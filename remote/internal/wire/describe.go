@@ -12,36 +12,40 @@ import (
 // NewDeviceInfo encodes d.
 func NewDeviceInfo(d op.DeviceInfo) *DeviceInfo {
 	return &DeviceInfo{
-		Spec: []byte(d.Spec), Name: []byte(d.Name), Uuid: []byte(d.UUID), Backend: []byte(d.Backend), Gpu: d.GPU, Memory: d.Memory,
-		Major: int64(d.Capability.Major), Minor: int64(d.Capability.Minor), Units: int64(d.Units),
-		MaxThreads: int64(d.MaxThreads), MaxSharedBytes: int64(d.MaxSharedBytes), MaxParamBytes: int64(d.MaxParamBytes),
+		Spec: []byte(d.Spec), Name: []byte(d.Name), Uuid: []byte(d.UUID), Backend: []byte(d.Backend), Gpu: d.GPU,
+		Memory: d.Memory, Major: int64(d.Capability.Major), Minor: int64(d.Capability.Minor),
+		Units: int64(d.Units), MaxThreads: int64(d.MaxThreads),
+		MaxSharedBytes: int64(d.MaxSharedBytes), MaxParamBytes: int64(d.MaxParamBytes),
 		Driver: []byte(d.Driver), Compiler: []byte(d.Compiler), Host: []byte(d.Host),
 	}
 }
 
-// IR decodes m.
-func (m *DeviceInfo) IR() op.DeviceInfo {
+// Decode decodes m.
+func (m *DeviceInfo) Decode() op.DeviceInfo {
 	if m == nil {
 		return op.DeviceInfo{}
 	}
 	return op.DeviceInfo{
-		Spec: string(m.Spec), Name: string(m.Name), UUID: string(m.Uuid), Backend: string(m.Backend), GPU: m.Gpu, Memory: m.Memory,
-		Capability: op.Capability{Major: int(m.Major), Minor: int(m.Minor)}, Units: int(m.Units),
+		Spec: string(m.Spec), Name: string(m.Name), UUID: string(m.Uuid), Backend: string(m.Backend), GPU: m.Gpu,
+		Memory: m.Memory, Capability: op.Capability{Major: int(m.Major), Minor: int(m.Minor)}, Units: int(m.Units),
 		MaxThreads: int(m.MaxThreads), MaxSharedBytes: int(m.MaxSharedBytes), MaxParamBytes: int(m.MaxParamBytes),
 		Driver: string(m.Driver), Compiler: string(m.Compiler), Host: string(m.Host),
 	}
 }
 
-// IR decodes m.
-func (m *DeviceList) IR() []op.DeviceInfo { return each(m.GetDevices(), (*DeviceInfo).IR) }
+// Decode decodes m.
+func (m *DeviceList) Decode() []op.DeviceInfo { return each(m.GetDevices(), (*DeviceInfo).Decode) }
 
 // NewStats encodes an executor's share of s.
 func NewStats(s op.Stats) *Stats {
-	return &Stats{Compiles: s.Compiles, DiskHits: s.DiskHits, GraphBuilds: s.GraphBuilds, NodePatches: s.NodePatches, BytesInUse: s.BytesInUse}
+	return &Stats{
+		Compiles: s.Compiles, DiskHits: s.DiskHits, GraphBuilds: s.GraphBuilds,
+		NodePatches: s.NodePatches, BytesInUse: s.BytesInUse,
+	}
 }
 
-// IR decodes m.
-func (m *Stats) IR() op.Stats {
+// Decode decodes m.
+func (m *Stats) Decode() op.Stats {
 	return op.Stats{
 		Compiles: m.GetCompiles(), DiskHits: m.GetDiskHits(), GraphBuilds: m.GetGraphBuilds(),
 		NodePatches: m.GetNodePatches(), BytesInUse: m.GetBytesInUse(),
@@ -53,8 +57,8 @@ func NewRange(r op.Range) *Range {
 	return &Range{Buffer: uint64(r.Buffer), Offset: r.Off, Length: r.Len}
 }
 
-// IR decodes m, and checks nothing.
-func (m *Range) IR() op.Range {
+// Decode decodes m, and checks nothing.
+func (m *Range) Decode() op.Range {
 	return op.Range{Buffer: op.BufferID(m.GetBuffer()), Off: m.GetOffset(), Len: m.GetLength()}
 }
 
@@ -70,24 +74,31 @@ func (m *Upload) Range() op.Range {
 
 func newType(t op.Type) *Type { return &Type{Class: uint32(t.Class), Size: t.Size} }
 
-func (m *Type) ir() op.Type { return op.Type{Class: op.Class(m.GetClass()), Size: m.GetSize()} }
+func (m *Type) decode() op.Type { return op.Type{Class: op.Class(m.GetClass()), Size: m.GetSize()} }
 
 // NewSignature encodes what a client needs of s.
 func NewSignature(s *op.Signature) *Signature {
-	return &Signature{Name: []byte(s.Name), Globals: NewGlobals(s.Globals), Params: each(s.Params, func(p op.Param) *Param {
-		return &Param{Name: []byte(p.Name), Kind: uint32(p.Kind), Const: p.Const, Type: newType(p.Type), Lane: newType(p.Component), CType: []byte(p.CType)}
-	})}
+	params := each(s.Params, func(p op.Param) *Param {
+		return &Param{
+			Name: []byte(p.Name), Kind: uint32(p.Kind), Const: p.Const,
+			Type: newType(p.Type), Lane: newType(p.Component), CType: []byte(p.CType),
+		}
+	})
+	return &Signature{Name: []byte(s.Name), Params: params, Globals: NewGlobals(s.Globals)}
 }
 
-// IR decodes m.
-func (m *Signature) IR() (*op.Signature, error) {
-	s := &op.Signature{Name: string(m.GetName()), Globals: Globals(m.GetGlobals()), Params: each(m.GetParams(), func(p *Param) op.Param {
-		return op.Param{Name: string(p.Name), Kind: op.ParamKind(p.Kind), Const: p.Const, Type: p.Type.ir(), Component: p.Lane.ir(), CType: string(p.CType)}
-	})}
-	if slices.ContainsFunc(s.Params, func(p op.Param) bool { return p.Type.Class == op.Int && !isNumber(p.Type) }) {
+// Decode decodes m.
+func (m *Signature) Decode() (*op.Signature, error) {
+	params := each(m.GetParams(), func(p *Param) op.Param {
+		return op.Param{
+			Name: string(p.Name), Kind: op.ParamKind(p.Kind), Const: p.Const,
+			Type: p.Type.decode(), Component: p.Lane.decode(), CType: string(p.CType),
+		}
+	})
+	if slices.ContainsFunc(params, func(p op.Param) bool { return p.Type.Class == op.Int && !isNumber(p.Type) }) {
 		return nil, errors.New("kernflow: the server sent a malformed signature")
 	}
-	return s, nil
+	return &op.Signature{Name: string(m.GetName()), Params: params, Globals: Globals(m.GetGlobals())}, nil
 }
 
 // NewGlobals encodes what a client needs of a program's variables.
@@ -109,28 +120,37 @@ func NewExplanation(e *op.Explanation) *Explanation {
 	return &Explanation{
 		Notes: each(e.Notes, bytesOf), ScratchBytes: e.ScratchBytes,
 		Launches: each(e.Launches, func(l op.Launch) *Explanation_Node {
-			return &Explanation_Node{Kind: l.Kind, Steps: each(l.Steps, bytesOf), Parent: int64(l.Parent), Lane: int64(l.Lane), Note: []byte(l.Note)}
+			return &Explanation_Node{
+				Kind: l.Kind, Steps: each(l.Steps, bytesOf), Note: []byte(l.Note),
+				Parent: int64(l.Parent), Lane: int64(l.Lane),
+			}
 		}),
 		Edges: each(e.Edges, func(e op.Edge) *Explanation_Edge {
-			return &Explanation_Edge{From: int64(e.From), To: int64(e.To), Reason: e.Reason, Range: NewRange(e.Range), Early: e.Early}
+			return &Explanation_Edge{
+				From: int64(e.From), To: int64(e.To), Reason: e.Reason, Range: NewRange(e.Range), Early: e.Early,
+			}
 		}),
 	}
 }
 
-// IR decodes m.
-func (m *Explanation) IR() (*op.Explanation, error) {
+// Decode decodes m.
+func (m *Explanation) Decode() (*op.Explanation, error) {
 	e := &op.Explanation{
 		Notes: each(m.GetNotes(), textOf), ScratchBytes: m.GetScratchBytes(),
 		Launches: each(m.GetLaunches(), func(l *Explanation_Node) op.Launch {
-			return op.Launch{Kind: l.Kind, Steps: each(l.Steps, textOf), Parent: int(l.Parent), Lane: int(l.Lane), Note: string(l.Note)}
+			return op.Launch{
+				Kind: l.Kind, Steps: each(l.Steps, textOf), Note: string(l.Note),
+				Parent: int(l.Parent), Lane: int(l.Lane),
+			}
 		}),
 		Edges: each(m.GetEdges(), func(e *Explanation_Edge) op.Edge {
-			return op.Edge{From: int(e.From), To: int(e.To), Reason: e.Reason, Range: e.Range.IR(), Early: e.Early}
+			return op.Edge{From: int(e.From), To: int(e.To), Reason: e.Reason, Range: e.Range.Decode(), Early: e.Early}
 		}),
 	}
 	n := len(e.Launches)
-	if slices.ContainsFunc(e.Launches, func(l op.Launch) bool { return l.Parent < -1 || l.Parent >= n }) ||
-		slices.ContainsFunc(e.Edges, func(e op.Edge) bool { return min(e.From, e.To) < 0 || max(e.From, e.To) >= n }) {
+	badParent := func(l op.Launch) bool { return l.Parent < -1 || l.Parent >= n }
+	badEdge := func(e op.Edge) bool { return min(e.From, e.To) < 0 || max(e.From, e.To) >= n }
+	if slices.ContainsFunc(e.Launches, badParent) || slices.ContainsFunc(e.Edges, badEdge) {
 		return nil, errors.New("kernflow: the server sent a malformed plan")
 	}
 	return e, nil

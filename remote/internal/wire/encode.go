@@ -38,6 +38,8 @@ type Encoder struct {
 
 	// direct is used again for each op that stands alone.
 	direct Op
+	// err is the first fault in the ops and values of the current Submit or Launch.
+	err error
 }
 
 type kernelName struct {
@@ -46,15 +48,16 @@ type kernelName struct {
 }
 
 type sentGraph struct {
-	id       uint64
-	bindings *op.Slots
+	id    uint64
+	slots *op.Slots
 }
 
 // Add appends a command to the batch.
 func (e *Encoder) Add(c *Command) error {
 	size := proto.Size(c)
 	if size > MaxCommandBytes {
-		return fmt.Errorf("%w: a remote device takes a graph or a program of at most %d MiB, not %d", op.ErrUnsupported, MaxCommandBytes>>20, size>>20)
+		return fmt.Errorf("%w: a remote device takes a graph or a program of at most %d MiB, not %d",
+			op.ErrUnsupported, MaxCommandBytes>>20, size>>20)
 	}
 	head := protowire.AppendVarint(protowire.AppendTag(e.Batch, commandsField, protowire.BytesType), uint64(size))
 	batch, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(head, c)
@@ -70,7 +73,8 @@ func (e *Encoder) Trim() error {
 	if e.tableBytes < maxTableBytes {
 		return nil
 	}
-	e.programs, e.forKernels, e.kernels, e.tableBytes = nil, nil, nil, 0
+	e.programs, e.forKernels, e.kernels = nil, nil, nil
+	e.tableBytes = 0
 	return e.Add(&Command{Kind: &Command_Forget{&Empty{}}})
 }
 
@@ -79,7 +83,8 @@ func define[K comparable](e *Encoder, table *map[K]uint64, key K, entry func() i
 	if index, ok := (*table)[key]; ok {
 		return index, nil
 	}
-	before, index := len(e.Batch), uint64(len(*table))
+	before := len(e.Batch)
+	index := uint64(len(*table))
 	if err := e.Add(&Command{Kind: entry()}); err != nil {
 		return 0, err
 	}
@@ -94,7 +99,8 @@ func define[K comparable](e *Encoder, table *map[K]uint64, key K, entry func() i
 // Program returns the index of p.
 func (e *Encoder) Program(p *op.Program) (uint64, error) {
 	return define(e, &e.programs, p.Key(), func() isCommand_Kind {
-		m := &Program{Language: uint32(p.Language), Source: newFile(p.Name, p.Source), Settings: each(p.Settings, newSetting)}
+		m := &Program{Language: uint32(p.Language), Source: newFile(p.Name, p.Source)}
+		m.Settings = each(p.Settings, newSetting)
 		for name, text := range p.Headers {
 			m.Headers = append(m.Headers, newFile(name, text))
 		}
@@ -117,7 +123,8 @@ func (e *Encoder) Kernel(k *op.Kernel) (uint64, error) {
 func (e *Encoder) ForKernel(k *op.ForKernel) (uint64, error) {
 	return define(e, &e.forKernels, k.Key, func() isCommand_Kind {
 		return &Command_ForKernel{&ForKernel{
-			Name: []byte(k.Name), Params: []byte(k.ParamText), Body: []byte(k.Body), Settings: each(k.Settings, newSetting),
+			Name: []byte(k.Name), Params: []byte(k.ParamText), Body: []byte(k.Body),
+			Settings: each(k.Settings, newSetting),
 		}}
 	})
 }
@@ -131,10 +138,12 @@ func newSetting(s op.Setting) *Setting {
 // Submit encodes w. The result refers to an upload's bytes.
 func (e *Encoder) Submit(queue uint64, w *op.Work) (*Submit, error) {
 	m := &Submit{Queue: queue, Timing: uint32(w.Timing)}
-	switch t := w.Transfer; {
+	t := w.Transfer
+	switch {
 	case w.Op != nil:
-		m.Work = &Submit_Op{&e.direct}
-		return m, e.op(&e.direct, w.Op, 0)
+		e.err = nil
+		m.Work = &Submit_Op{e.op(&e.direct, w.Op, 0)}
+		return m, e.err
 	case w.Graph != nil:
 		launch, err := e.Launch(w.Graph, w.Slots)
 		m.Work = &Submit_Launch{launch}
@@ -147,62 +156,60 @@ func (e *Encoder) Submit(queue uint64, w *op.Work) (*Submit, error) {
 	return m, nil
 }
 
-func (e *Encoder) op(m *Op, o *op.Op, depth int) (err error) {
-	m.Kind, m.Group, m.Shape, m.Kernel = uint32(o.Kind), append(m.Group[:0], o.Group...), nil, 0
-	if o.Domain != (op.Domain{}) {
-		m.Shape = newShape(o.Domain)
-	}
+// op encodes o in m, whose memory it uses again.
+func (e *Encoder) op(m *Op, o *op.Op, depth int) *Op {
+	var kernel uint64
+	var err error
 	switch {
 	case depth > MaxDepth:
 		err = fmt.Errorf("%w: a remote device nests loops and branches at most %d deep", op.ErrUnsupported, MaxDepth)
 	case o.Kind == op.ForOp:
-		m.Kernel, err = e.ForKernel(o.For)
+		kernel, err = e.ForKernel(o.For)
 	case o.Kind == op.LaunchOp:
-		m.Kernel, err = e.Kernel(o.Kernel)
+		kernel, err = e.Kernel(o.Kernel)
 	}
-	if err != nil {
-		return err
+	e.err = cmp.Or(e.err, err)
+	if e.err != nil {
+		return m
 	}
-	var errs [4]error
-	m.Args, errs[0] = setValues(m.Args, o.Args)
-	m.Uses, errs[1] = setValues(m.Uses, o.Uses)
-	m.Body, errs[2] = e.ops(o.Body, depth+1)
-	m.Otherwise, errs[3] = e.ops(o.Else, depth+1)
-	return cmp.Or(errs[:]...)
+	*m = Op{
+		Kind: uint32(o.Kind), Kernel: kernel, Group: append(m.Group[:0], o.Group...),
+		Args: e.values(m.Args, o.Args), Uses: e.values(m.Uses, o.Uses),
+		Body: e.ops(o.Body, depth+1), Otherwise: e.ops(o.Else, depth+1),
+	}
+	if o.Domain != (op.Domain{}) {
+		m.Shape = newShape(o.Domain)
+	}
+	return m
 }
 
-func (e *Encoder) ops(ops []op.Op, depth int) ([]*Op, error) {
-	list := make([]*Op, len(ops))
-	for i := range ops {
-		list[i] = new(Op)
-		if err := e.op(list[i], &ops[i], depth); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
+func (e *Encoder) ops(ops []op.Op, depth int) []*Op {
+	return each(ops, func(o op.Op) *Op { return e.op(new(Op), &o, depth) })
 }
 
-// setValues encodes values in list, whose messages it uses again.
-func setValues(list []*Value, values []op.Value) ([]*Value, error) {
+// values encodes values in list, whose messages it uses again.
+func (e *Encoder) values(list []*Value, values []op.Value) []*Value {
 	list = slices.Grow(list[:0], len(values))[:len(values)]
 	for i := range values {
-		if list[i] == nil {
-			list[i] = new(Value)
-		}
-		if err := list[i].set(&values[i]); err != nil {
-			return nil, err
-		}
+		list[i] = e.value(list[i], &values[i], values[i].Slot)
 	}
-	return list, nil
+	return list
 }
 
-func (m *Value) set(v *op.Value) error {
-	if v.Type.Size > MaxElementBytes {
-		return fmt.Errorf("%w: a remote device takes elements of at most %d MiB, not a %v", op.ErrUnsupported, MaxElementBytes>>20, v.Type)
+// value encodes v in m, or in a new message if m is nil.
+func (e *Encoder) value(m *Value, v *op.Value, slot int32) *Value {
+	if v.Type.Size > MaxElementBytes && e.err == nil {
+		e.err = fmt.Errorf("%w: a remote device takes elements of at most %d MiB, not a %v",
+			op.ErrUnsupported, MaxElementBytes>>20, v.Type)
 	}
-	m.Kind, m.ReadOnly, m.Slot, m.Class, m.Size = uint32(v.Kind), v.ReadOnly, uint32(v.Slot), uint32(v.Type.Class), v.Type.Size
-	m.Buffer, m.Offset, m.Length, m.Bits, m.Data = uint64(v.Buffer), v.Off, v.Len, v.Bits, []byte(v.Data)
-	return nil
+	if m == nil {
+		m = new(Value)
+	}
+	*m = Value{
+		Kind: uint32(v.Kind), ReadOnly: v.ReadOnly, Slot: uint32(slot), Class: uint32(v.Type.Class), Size: v.Type.Size,
+		Buffer: uint64(v.Buffer), Offset: v.Off, Length: v.Len, Bits: v.Bits, Data: []byte(v.Data),
+	}
+	return m
 }
 
 func newShape(s op.Domain) *Shape {
@@ -212,57 +219,59 @@ func newShape(s op.Domain) *Shape {
 	}
 }
 
-var noBindings = new(op.Slots)
+var noSlots = new(op.Slots)
 
-// Launch names g, with the slots of b that the worker does not have.
-func (e *Encoder) Launch(g *op.Graph, b *op.Slots) (*Launch, error) {
-	b = cmp.Or(b, noBindings)
-	sent, err := e.graph(g, b)
+// Launch names g, with those of the slots that the worker does not have.
+func (e *Encoder) Launch(g *op.Graph, slots *op.Slots) (*Launch, error) {
+	e.err = nil
+	slots = cmp.Or(slots, noSlots)
+	sent, err := e.graph(g, slots)
 	if err != nil {
 		return nil, err
 	}
-	m, old := &Launch{Graph: sent.id}, sent.bindings
-	if b == old {
+	m := &Launch{Graph: sent.id}
+	old := sent.slots
+	if slots == old {
 		return m, nil
 	}
-	if len(b.Values) != len(old.Values) || len(b.Domains) != len(old.Domains) {
+	if len(slots.Values) != len(old.Values) || len(slots.Domains) != len(old.Domains) {
 		return nil, errors.New("kernflow: a graph's number of slots has changed")
 	}
-	for i := range b.Values {
-		if b.Values[i] != old.Values[i] {
-			v := new(Value)
-			if err := v.set(&b.Values[i]); err != nil {
-				return nil, err
-			}
-			v.Slot, m.Values = uint32(i+1), append(m.Values, v)
+	for i := range slots.Values {
+		if slots.Values[i] != old.Values[i] {
+			m.Values = append(m.Values, e.value(nil, &slots.Values[i], int32(i+1)))
 		}
 	}
-	for i := range b.Domains {
-		if b.Domains[i] != old.Domains[i] {
-			s := newShape(b.Domains[i])
-			s.Slot, m.Shapes = uint32(i+1), append(m.Shapes, s)
+	for i := range slots.Domains {
+		if slots.Domains[i] != old.Domains[i] {
+			s := newShape(slots.Domains[i])
+			s.Slot = uint32(i + 1)
+			m.Shapes = append(m.Shapes, s)
 		}
+	}
+	if e.err != nil {
+		return nil, e.err
 	}
 	// The change counts as sent, so Add must not refuse it.
 	if proto.Size(m) > MaxCommandBytes/2 {
-		return nil, fmt.Errorf("%w: a remote device takes at most %d MiB of new values in a launch", op.ErrUnsupported, MaxCommandBytes>>21)
+		return nil, fmt.Errorf("%w: a remote device takes at most %d MiB of new values in a launch",
+			op.ErrUnsupported, MaxCommandBytes>>21)
 	}
-	sent.bindings = b
+	sent.slots = slots
 	return m, nil
 }
 
-func (e *Encoder) graph(g *op.Graph, b *op.Slots) (*sentGraph, error) {
+func (e *Encoder) graph(g *op.Graph, slots *op.Slots) (*sentGraph, error) {
 	if sent := e.graphs[g]; sent != nil {
 		return sent, nil
 	}
 	e.lastGraph++
-	m := &Graph{Id: e.lastGraph, Name: []byte(g.Name), Passes: uint32(g.Passes), Shapes: each(b.Domains, newShape)}
-	var err error
-	if m.Ops, err = e.ops(g.Ops, 0); err != nil {
-		return nil, err
+	m := &Graph{
+		Id: e.lastGraph, Name: []byte(g.Name), Passes: uint32(g.Passes),
+		Ops: e.ops(g.Ops, 0), Values: e.values(nil, slots.Values), Shapes: each(slots.Domains, newShape),
 	}
-	if m.Values, err = setValues(nil, b.Values); err != nil {
-		return nil, err
+	if e.err != nil {
+		return nil, e.err
 	}
 	if err := e.Add(&Command{Kind: &Command_Graph{m}}); err != nil {
 		return nil, err
@@ -270,7 +279,7 @@ func (e *Encoder) graph(g *op.Graph, b *op.Slots) (*sentGraph, error) {
 	if e.graphs == nil {
 		e.graphs = map[*op.Graph]*sentGraph{}
 	}
-	e.graphs[g] = &sentGraph{m.Id, b}
+	e.graphs[g] = &sentGraph{m.Id, slots}
 	return e.graphs[g], nil
 }
 

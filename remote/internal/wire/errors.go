@@ -23,14 +23,12 @@ func NewError(err error) *Error {
 		}
 	}
 	if e, ok := errors.AsType[*op.CompileError](err); ok {
-		m.Compile = &Error_Compile{Log: []byte(e.Log), Diagnostics: each(e.Diagnostics, func(d op.Diagnostic) *Error_Diagnostic {
-			return &Error_Diagnostic{
-				File: []byte(d.File), Line: int64(d.Line), Column: int64(d.Column), Severity: d.Severity, Message: []byte(d.Message),
-			}
-		})}
+		m.Compile = &Error_Compile{Log: []byte(e.Log), Diagnostics: each(e.Diagnostics, newDiagnostic)}
 	}
 	if e, ok := errors.AsType[*op.ArgumentError](err); ok {
-		m.Argument = &Error_Argument{Kernel: []byte(e.Kernel), Param: []byte(e.Param), Want: []byte(e.Want), Got: []byte(e.Got)}
+		m.Argument = &Error_Argument{
+			Kernel: []byte(e.Kernel), Param: []byte(e.Param), Want: []byte(e.Want), Got: []byte(e.Got),
+		}
 	}
 	if e, ok := errors.AsType[*op.BoundsError](err); ok {
 		m.Bounds = &Error_Bounds{Kernel: []byte(e.Kernel), Param: []byte(e.Param), Index: e.Index, Length: e.Len}
@@ -43,31 +41,47 @@ func (m *Error) Err() error {
 	if m == nil {
 		return nil
 	}
-	err := &farError{message: string(m.Message)}
+	var causes []error
 	for _, s := range m.Sentinels {
 		if s >= 0 && int(s) < len(sentinels) {
-			err.causes = append(err.causes, sentinels[s])
+			causes = append(causes, sentinels[s])
 		}
 	}
 	if e := m.Compile; e != nil {
-		err.causes = append(err.causes, &op.CompileError{Log: string(e.Log), Diagnostics: each(e.Diagnostics, func(d *Error_Diagnostic) op.Diagnostic {
-			return op.Diagnostic{File: string(d.File), Line: int(d.Line), Column: int(d.Column), Severity: d.Severity, Message: string(d.Message)}
-		})})
+		causes = append(causes, &op.CompileError{Log: string(e.Log), Diagnostics: each(e.Diagnostics, diagnostic)})
 	}
 	if e := m.Argument; e != nil {
-		err.causes = append(err.causes, &op.ArgumentError{Kernel: string(e.Kernel), Param: string(e.Param), Want: string(e.Want), Got: string(e.Got)})
+		causes = append(causes, &op.ArgumentError{
+			Kernel: string(e.Kernel), Param: string(e.Param), Want: string(e.Want), Got: string(e.Got),
+		})
 	}
 	if e := m.Bounds; e != nil {
-		err.causes = append(err.causes, &op.BoundsError{Kernel: string(e.Kernel), Param: string(e.Param), Index: e.Index, Len: e.Length})
+		causes = append(causes, &op.BoundsError{
+			Kernel: string(e.Kernel), Param: string(e.Param), Index: e.Index, Len: e.Length,
+		})
 	}
-	return err
+	return &remoteError{string(m.Message), causes}
 }
 
-// A farError is an error of another process.
-type farError struct {
+func newDiagnostic(d op.Diagnostic) *Error_Diagnostic {
+	return &Error_Diagnostic{
+		File: []byte(d.File), Line: int64(d.Line), Column: int64(d.Column),
+		Severity: d.Severity, Message: []byte(d.Message),
+	}
+}
+
+func diagnostic(m *Error_Diagnostic) op.Diagnostic {
+	return op.Diagnostic{
+		File: string(m.File), Line: int(m.Line), Column: int(m.Column),
+		Severity: m.Severity, Message: string(m.Message),
+	}
+}
+
+// A remoteError is an error of another process.
+type remoteError struct {
 	message string
 	causes  []error
 }
 
-func (e *farError) Error() string   { return e.message }
-func (e *farError) Unwrap() []error { return e.causes }
+func (e *remoteError) Error() string   { return e.message }
+func (e *remoteError) Unwrap() []error { return e.causes }

@@ -1,11 +1,8 @@
-// Package wire is the protocol of remote devices: its schema, and the way that
-// ir is encoded in it. Its Decoder trusts nothing, and gives out only ir that is
-// well formed.
-//
-// It imports packages codegen, compile, executor and ir.
+// Package wire is the protocol of remote devices: its schema, and the way that ops are
+// encoded in it. Its Decoder trusts nothing, and gives out only ops that are well formed.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative kernflow.proto
+//go:generate protoc --go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. kernflow.proto
 
 import (
 	"context"
@@ -62,15 +59,14 @@ func (b Batch) Cut() (message, rest Batch) {
 	if len(b) <= MaxBatchBytes {
 		return b, nil
 	}
-	for end := 0; ; {
+	for end := 0; end < len(b); {
 		_, _, size := protowire.ConsumeField(b[end:])
 		if end > 0 && end+size > MaxBatchBytes {
 			return b[:end], b[end:]
 		}
-		if end += size; end == len(b) {
-			return b, nil
-		}
+		end += size
 	}
+	return b, nil
 }
 
 // Codec is gRPC's codec for protobuf, except that a *Batch passes as it is.

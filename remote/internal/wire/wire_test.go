@@ -62,13 +62,13 @@ func same[T any](t *testing.T, got, want T, options ...cmp.Option) {
 
 func TestDescriptionsKeepEveryField(t *testing.T) {
 	info, stats, plan := filled[op.DeviceInfo](), filled[op.Stats](), filled[op.Explanation]()
-	same(t, sent(NewDeviceInfo(*info)).IR(), *info)
-	same(t, sent(NewStats(*stats)).IR(), *stats, cmpopts.IgnoreFields(op.Stats{}, "Streams"))
-	if _, err := NewExplanation(plan).IR(); err == nil {
+	same(t, sent(NewDeviceInfo(*info)).Decode(), *info)
+	same(t, sent(NewStats(*stats)).Decode(), *stats, cmpopts.IgnoreFields(op.Stats{}, "Streams"))
+	if _, err := NewExplanation(plan).Decode(); err == nil {
 		t.Error("a plan with edges to nowhere was taken")
 	}
 	plan.Launches = append(plan.Launches, make([]op.Launch, 100)...)
-	same(t, must(sent(NewExplanation(plan)).IR()), plan)
+	same(t, must(sent(NewExplanation(plan)).Decode()), plan)
 }
 
 func TestErrorsKeepTheirTypes(t *testing.T) {
@@ -76,7 +76,7 @@ func TestErrorsKeepTheirTypes(t *testing.T) {
 	original := fmt.Errorf("caf\xe9: %w", errors.Join(compile, argument, bounds))
 	err := sent(NewError(original)).Err()
 	same(t, err.Error(), original.Error())
-	far, _ := errors.AsType[*farError](err)
+	far, _ := errors.AsType[*remoteError](err)
 	same(t, far.causes, []error{compile, argument, bounds})
 	for _, sentinel := range sentinels {
 		err := sent(NewError(fmt.Errorf("%w: here", sentinel))).Err()
@@ -98,7 +98,7 @@ func TestTablesStayBounded(t *testing.T) {
 			must(0, e.Batch.Each(func(c *Command, _ bool) error { return d.Define(c) }))
 		}
 		e.Batch = nil
-		same(t, must(d.Kernel(index)).Program.Key(), p.Key())
+		same(t, must(d.Kernels.At(index)).Program.Key(), p.Key())
 	}
 }
 
@@ -120,7 +120,7 @@ func TestLaunchCarriesOnlyChanges(t *testing.T) {
 	}
 	_, first := launch(5)
 	if m, again := launch(5); again != first || m.Values != nil {
-		t.Errorf("a launch that changes nothing carries %v, or has new bindings", m)
+		t.Errorf("a launch that changes nothing carries %v, or has new slots", m)
 	}
 	if m, _ := launch(6); len(m.Values) != 1 || m.Shapes != nil || first.Values[1].Bits != 5 {
 		t.Errorf("a launch with one new value carries %v, and leaves the launch before it %v", m, first)

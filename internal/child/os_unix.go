@@ -1,16 +1,25 @@
 //go:build unix
 
-package transport
+package child
 
 import (
 	"errors"
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"syscall"
 )
 
-// sendDescriptor reports false if conn is more than its descriptor.
+// detach gives a child a process group of its own. An interrupt at the parent's
+// terminal then spares it, and killing it takes its compilers too.
+func detach(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+}
+
+// sendDescriptor sends one byte that carries conn. It sends nothing, and reports
+// false, if conn is more than its descriptor.
 func sendDescriptor(over *net.UnixConn, conn net.Conn) (sent bool, err error) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
@@ -21,7 +30,9 @@ func sendDescriptor(over *net.UnixConn, conn net.Conn) (sent bool, err error) {
 		return false, err
 	}
 	var sendErr error
-	err = raw.Control(func(fd uintptr) { _, _, sendErr = over.WriteMsgUnix([]byte{0}, syscall.UnixRights(int(fd)), nil) })
+	err = raw.Control(func(fd uintptr) {
+		_, _, sendErr = over.WriteMsgUnix([]byte{0}, syscall.UnixRights(int(fd)), nil)
+	})
 	return true, errors.Join(err, sendErr)
 }
 

@@ -1,9 +1,17 @@
-package transport
+package child
 
 import (
 	"io"
 	"net"
+	"os/exec"
+	"syscall"
 )
+
+// detach gives a child a process group of its own, so that an interrupt at the
+// parent's console spares it.
+func detach(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+}
 
 // Windows passes no descriptors over a socket, so every connection is relayed.
 func sendDescriptor(*net.UnixConn, net.Conn) (bool, error) { return false, nil }

@@ -9,45 +9,42 @@ import (
 
 // Load implements op.Executor.
 func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
-	if sig := x.checks.signature(k); sig != nil {
+	if sig, err := x.checks.known(k); err == nil {
 		return sig, nil
 	}
-	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
 		index, err := e.Kernel(k)
-		c.Kind = &wire.Call_LoadKernel{LoadKernel: index}
-		return err
+		return &wire.Call{Kind: &wire.Call_LoadKernel{LoadKernel: index}}, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	sig, err := a.Signature.IR()
+	sig, err := a.Signature.Decode()
 	if err == nil {
-		x.checks.remember(k, sig)
+		x.checks.signatures.Add(kernelName{k.Program.Key(), k.Name}, sig)
 	}
 	return sig, err
 }
 
 // Build implements op.Executor.
 func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
-	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
 		index, err := e.Program(p)
-		c.Kind = &wire.Call_BuildProgram{BuildProgram: index}
-		return err
+		return &wire.Call{Kind: &wire.Call_BuildProgram{BuildProgram: index}}, err
 	})
 	return wire.Globals(a.GetGlobals()), err
 }
 
 // BuildFor implements op.Executor.
 func (x *Executor) BuildFor(kernels []*op.ForKernel) error {
-	_, err := x.call(func(e *wire.Encoder, c *wire.Call) (err error) {
+	_, err := x.call(func(e *wire.Encoder) (_ *wire.Call, err error) {
 		indices := make([]uint64, len(kernels))
 		for i, k := range kernels {
 			if indices[i], err = e.ForKernel(k); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		c.Kind = &wire.Call_BuildForKernels{BuildForKernels: &wire.Indices{Indices: indices}}
-		return nil
+		return &wire.Call{Kind: &wire.Call_BuildForKernels{BuildForKernels: &wire.Indices{Indices: indices}}}, nil
 	})
 	return err
 }
@@ -59,33 +56,33 @@ func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
 	if !wait {
 		load = x.checks.known
 	}
-	if err := x.checks.work(w, load); errors.Is(err, errNotLoaded) {
+	err := x.checks.work(w, load)
+	if errors.Is(err, errNotLoaded) {
 		return false, nil
-	} else if err != nil || !wait {
+	}
+	if err != nil || !wait {
 		return err == nil, err
 	}
-	_, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
+	_, err = x.call(func(e *wire.Encoder) (*wire.Call, error) {
 		m, err := e.Submit(0, w)
-		c.Kind = &wire.Call_Prepare{Prepare: m}
-		return err
+		return &wire.Call{Kind: &wire.Call_Prepare{Prepare: m}}, err
 	})
 	return err == nil, err
 }
 
 // Explain implements op.Executor.
-func (x *Executor) Explain(g *op.Graph, b *op.Slots) (*op.Explanation, error) {
-	if err := x.checks.work(&op.Work{Graph: g, Slots: b}, x.Load); err != nil {
+func (x *Executor) Explain(g *op.Graph, slots *op.Slots) (*op.Explanation, error) {
+	if err := x.checks.work(&op.Work{Graph: g, Slots: slots}, x.Load); err != nil {
 		return nil, err
 	}
-	a, err := x.call(func(e *wire.Encoder, c *wire.Call) error {
-		m, err := e.Launch(g, b)
-		c.Kind = &wire.Call_Explain{Explain: m}
-		return err
+	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
+		m, err := e.Launch(g, slots)
+		return &wire.Call{Kind: &wire.Call_Explain{Explain: m}}, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return a.Explanation.IR()
+	return a.Explanation.Decode()
 }
 
 // Release implements op.Executor.
