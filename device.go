@@ -68,23 +68,20 @@ func Open(ctx context.Context, spec string, opts ...Option) (*Device, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	cfg := schedule.Config{Passes: op.AllPasses, Connect: openLocal}
+	cfg := device.Config{Passes: op.AllPasses}
+	cfg.Connect = func(spec string, cfg device.Config) (op.Executor, error) { return device.Open(spec, cfg) }
 	for _, opt := range opts {
 		opt(&cfg)
 	}
-	x, err := cfg.Connect(spec, cfg)
+	executor, err := cfg.Connect(spec, cfg)
 	if err != nil {
 		return nil, publicError(err)
 	}
-	d, err := schedule.New(x)
+	scheduler, err := schedule.New(executor)
 	if err != nil {
 		return nil, err
 	}
-	return &Device{lower.NewDispatcher(d, cfg)}, nil
-}
-
-func openLocal(spec string, cfg schedule.Config) (op.Executor, error) {
-	return device.Open(spec, device.Config{CacheDir: cfg.CacheDir, Checks: cfg.Checks, Shared: cfg.Shared})
+	return &Device{lower.NewDispatcher(scheduler, cfg.Passes, cfg.Checks)}, nil
 }
 
 // Backend is what one kind of device offers on this machine.

@@ -23,7 +23,6 @@ import (
 	"github.com/kernflow/kernflow/internal/backend/opencl"
 	"github.com/kernflow/kernflow/internal/device"
 	"github.com/kernflow/kernflow/internal/op"
-	"github.com/kernflow/kernflow/internal/schedule"
 	"github.com/kernflow/kernflow/internal/testing/conformance"
 	"github.com/kernflow/kernflow/internal/testing/faulty"
 	"github.com/kernflow/kernflow/internal/testing/testenv"
@@ -31,9 +30,9 @@ import (
 
 // through opens the first device of b, whatever the spec.
 func through(b driver.Backend) kf.Option {
-	return func(c *schedule.Config) {
-		c.Connect = func(_ string, c schedule.Config) (op.Executor, error) {
-			return device.New(b, 0, device.Config{CacheDir: c.CacheDir, Checks: c.Checks})
+	return func(c *device.Config) {
+		c.Connect = func(_ string, c device.Config) (op.Executor, error) {
+			return device.New(b, 0, c)
 		}
 	}
 }

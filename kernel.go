@@ -65,7 +65,8 @@ func For(name, params, body string, settings ...Setting) *ForKernel {
 	}
 	if err != nil {
 		// Its parameters, if those can be read, tell what a launch of it spoils.
-		if k, _ = codegen.NewFor(name, params, "", nil); k == nil {
+		k, _ = codegen.NewFor(name, params, "", nil)
+		if k == nil {
 			k = &op.ForKernel{Name: name}
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/device"
 	"github.com/kernflow/kernflow/internal/op"
-	"github.com/kernflow/kernflow/internal/schedule"
 )
 
 // eager runs the cpu device's work inside Do, as a GPU's is issued.
@@ -19,8 +18,8 @@ func (x eager) Prepare(w *op.Work, wait bool) (bool, error) {
 }
 
 func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a any) kf.Op) {
-	dev, err := kf.Open(tb.Context(), "cpu", append(opts, func(c *schedule.Config) {
-		c.Connect = func(spec string, _ schedule.Config) (op.Executor, error) {
+	dev, err := kf.Open(tb.Context(), "cpu", append(opts, func(c *device.Config) {
+		c.Connect = func(spec string, _ device.Config) (op.Executor, error) {
 			x, err := device.Open(spec, device.Config{})
 			return eager{x}, err
 		}

@@ -21,9 +21,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	kf "github.com/kernflow/kernflow"
+	"github.com/kernflow/kernflow/internal/device"
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/pinning"
-	"github.com/kernflow/kernflow/internal/schedule"
 	"github.com/kernflow/kernflow/remote/internal/client"
 	"github.com/kernflow/kernflow/remote/internal/transport"
 	"github.com/kernflow/kernflow/remote/internal/wire"
@@ -68,7 +68,7 @@ func Open(ctx context.Context, url, spec string, opts ...Option) (*kf.Device, er
 	if err != nil {
 		return nil, err
 	}
-	connect := func(spec string, cfg schedule.Config) (x op.Executor, err error) {
+	connect := func(spec string, cfg device.Config) (x op.Executor, err error) {
 		var session *wire.Session
 		err = t.call(ctx, func(ctx context.Context, front wire.FrontClient, address string) (err error) {
 			request := &wire.OpenRequest{Protocol: wire.Protocol, Spec: []byte(spec), Checks: cfg.Checks}
@@ -83,7 +83,7 @@ func Open(ctx context.Context, url, spec string, opts ...Option) (*kf.Device, er
 		}
 		return x, session.Error.Err()
 	}
-	return kf.Open(ctx, spec, append(slices.Clip(t.device), func(c *schedule.Config) { c.Connect = connect })...)
+	return kf.Open(ctx, spec, append(slices.Clip(t.device), func(c *device.Config) { c.Connect = connect })...)
 }
 
 // Devices lists the devices of the server at url. Their Memory is what the server

@@ -8,7 +8,6 @@ import (
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/device"
-	"github.com/kernflow/kernflow/internal/schedule"
 	"github.com/kernflow/kernflow/remote/internal/session"
 )
 
@@ -40,11 +39,11 @@ func IsWorker() bool {
 // Of the options, [kf.WithCacheDir] and [kf.WithSharedCache] count. The others are
 // for the client to choose.
 func RunWorker(opts ...kf.Option) int {
-	var cfg schedule.Config
+	var cfg device.Config
 	for _, opt := range opts {
 		opt(&cfg)
 	}
-	if err := session.Run(device.Config{CacheDir: cfg.CacheDir, Shared: cfg.Shared}); err != nil {
+	if err := session.Run(cfg); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}

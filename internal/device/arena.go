@@ -53,7 +53,8 @@ func (q *queue) arena(bytes int64) (*arena, error) {
 func (q *queue) releaseArena(a *arena) {
 	q.arenasMu.Lock()
 	defer q.arenasMu.Unlock()
-	if a.users--; a.users == 0 {
+	a.users--
+	if a.users == 0 {
 		q.arenas = slices.DeleteFunc(q.arenas, func(other *arena) bool { return other == a })
 		q.x.scratchBytes.Add(-a.bytes)
 		q.x.memory.free(a.id)

@@ -80,7 +80,8 @@ func (b *binder) arg(n *plan.Node, a *plan.Arg, l *driver.Launch, dst []byte) er
 			bits = uint64(v.Len)
 		default:
 			var fits bool
-			if bits, fits = v.Convert(a.Type); !fits {
+			bits, fits = v.Convert(a.Type)
+			if !fits {
 				return errDoesNotFit
 			}
 		}

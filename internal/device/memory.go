@@ -187,7 +187,8 @@ func (m *memory) pointer(r op.Range) (driver.Pointer, error) {
 	case !ok:
 		return driver.Pointer{}, fmt.Errorf("%w: the buffer was freed", op.ErrClosed)
 	case r.Off < 0 || r.Len < 0 || r.Len > b.bytes-r.Off:
-		return driver.Pointer{}, fmt.Errorf("kernflow: %d bytes at %d do not lie in a buffer of %d", r.Len, r.Off, b.bytes)
+		return driver.Pointer{}, fmt.Errorf("kernflow: %d bytes at %d do not lie in a buffer of %d",
+			r.Len, r.Off, b.bytes)
 	}
 	b.Off += r.Off
 	return b.Pointer, nil

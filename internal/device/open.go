@@ -18,14 +18,18 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// Config is how a device is opened.
+// Config is how a device is opened. The root package's options set it.
 type Config struct {
-	// CacheDir is as for cache.Open.
+	// CacheDir is as for cache.Open. Shared, if set, stands behind that cache.
 	CacheDir string
-	// Shared, if set, stands behind that cache.
-	Shared SharedCache
+	Shared   SharedCache
 	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
 	Checks bool
+	// Passes is for the graphs that are lowered for the device.
+	Passes op.Passes
+	// Connect opens the executor: Open, unless an option replaces it. It is given the
+	// other fields as all the options have left them.
+	Connect func(spec string, cfg Config) (op.Executor, error)
 	// MaxBytes, if set, says how much the executor may hold of a device with so much
 	// memory: buffers, temporaries and pooled blocks together. Info then gives that.
 	MaxBytes func(deviceBytes int64) int64

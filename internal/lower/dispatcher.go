@@ -26,10 +26,10 @@ type Dispatcher struct {
 
 // NewDispatcher returns a dispatcher for s. With checks every op runs by itself, so
 // that a fault can be traced to it.
-func NewDispatcher(s *schedule.Scheduler, cfg schedule.Config) *Dispatcher {
+func NewDispatcher(s *schedule.Scheduler, passes op.Passes, checks bool) *Dispatcher {
 	signatures, _ := lru.New[*op.Kernel, *op.Signature](maxSignatures) // Only a size below 1 fails.
-	top := &Env{direct: true, serial: cfg.Checks}
-	return &Dispatcher{Scheduler: s, passes: cfg.Passes, top: top, signatures: signatures}
+	top := &Env{direct: true, serial: checks}
+	return &Dispatcher{Scheduler: s, passes: passes, top: top, signatures: signatures}
 }
 
 // Signature compiles a program's kernel if need be: only its parameters tell what an

@@ -115,7 +115,7 @@ type rig struct {
 }
 
 func newDispatcher(t *testing.T) *Dispatcher {
-	d := NewDispatcher(must(schedule.New(fakedevice.New())), schedule.Config{})
+	d := NewDispatcher(must(schedule.New(fakedevice.New())), 0, false)
 	t.Cleanup(func() { must(0, d.Close()) })
 	return d
 }
