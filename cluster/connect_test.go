@@ -92,7 +92,7 @@ func TestKeepOutlastsARestart(t *testing.T) {
 
 // A run that no worker can read, or that every worker vanishes with, still ends.
 func TestDeliveriesAreBounded(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	js := s.connect().JetStream()
 	ended := make(chan []cluster.Outcome, 1)

@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 	os.Setenv("KERNFLOW_CACHE", "off")
 	os.Setenv("GORACE", "atexit_sleep_ms=0")
 	os.Unsetenv(cluster.HubVariable)
-	// The tests mostly wait, so all may run at once. The command line still overrides this.
+	// Tests that mostly wait all run at once, and busy limits the others. The command
+	// line still overrides this.
 	check(flag.Set("test.parallel", "32"))
 	os.Exit(m.Run())
 }
@@ -60,6 +61,16 @@ func slow(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes several seconds")
 	}
+}
+
+var busyTests = make(chan struct{}, 2)
+
+// busy is t.Parallel for a test that mostly computes. Few run at once, so that they do not
+// hold up the tests that mostly wait, which decide how long the package takes.
+func busy(t *testing.T) {
+	t.Parallel()
+	busyTests <- struct{}{}
+	t.Cleanup(func() { <-busyTests })
 }
 
 // await waits for a condition, for far longer than it should take.

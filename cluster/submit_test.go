@@ -57,7 +57,7 @@ func TestSubmitAgainFetchesOnlyWhatIsMissing(t *testing.T) {
 }
 
 func TestStatusOfRunsThatAnotherSubmissionFetched(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	c := s.connect()
 	ctx, cancel := context.WithCancel(s.ctx)
@@ -80,7 +80,7 @@ func TestStatusOfRunsThatAnotherSubmissionFetched(t *testing.T) {
 }
 
 func TestValuesOfTheJobTravel(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.write("other.npy", array([]int32{1, 2}))
@@ -92,7 +92,7 @@ func TestValuesOfTheJobTravel(t *testing.T) {
 // A job script that is started twice, or a submitter that was thought dead.
 func TestSubmittersShareAFolder(t *testing.T) {
 	slow(t)
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	const runs = 40
@@ -118,7 +118,7 @@ func TestSubmittersShareAFolder(t *testing.T) {
 }
 
 func TestSweepOverFiles(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	large := make([]int32, 5<<19) // Two parts.
@@ -144,7 +144,7 @@ func TestSweepOverFiles(t *testing.T) {
 
 func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
 	slow(t)
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	runs := []cluster.Run{{Name: "crash", Set: []string{"a=666"}}, {Name: "argument", Set: []string{"a=2", "b=0.5"}}, {Name: "good", Set: []string{"a=3"}}}
@@ -175,7 +175,7 @@ func TestFailuresAreReportedAndOthersFinish(t *testing.T) {
 }
 
 func TestBadSubmissionsQueueNothing(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.write("text.npy", []byte("not an array"))
 	const count = cluster.MaxFileBytes / 4
@@ -211,7 +211,7 @@ func TestBadSubmissionsQueueNothing(t *testing.T) {
 }
 
 func TestOutputsStayInTheirFolder(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.write("elsewhere/y.npy", []byte("mine"))
@@ -313,7 +313,7 @@ func TestHeartbeatsKeepALongRun(t *testing.T) {
 }
 
 func TestRunsGoOnWithoutTheSubmitter(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.allow(0)
 	stop := s.work(cluster.WorkerConfig{})
@@ -351,7 +351,7 @@ func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 		configs = append(configs, cluster.WorkerConfig{Env: []string{"CC=" + s.path(compiler)}})
 	}
 	// A process that starts while a script is being written keeps it from running.
-	t.Parallel()
+	busy(t)
 	for _, config := range configs {
 		s.work(config)
 	}
@@ -376,7 +376,7 @@ func TestKernelCompilesOnceForAllWorkers(t *testing.T) {
 }
 
 func TestAbsentHubCostsACompilation(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	c := s.connect()
 	dev := must(kf.Open(s.ctx, "cpu", kf.WithSharedCache(c.SharedCache())))
@@ -387,7 +387,7 @@ func TestAbsentHubCostsACompilation(t *testing.T) {
 }
 
 func TestDevicesOpenRemotely(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	server := must(remote.NewServer(must(net.Listen("tcp", "127.0.0.1:0")), remote.ServerConfig{}))
 	defer server.Close()
@@ -420,7 +420,7 @@ func TestDevicesOpenRemotely(t *testing.T) {
 
 func TestTrials(t *testing.T) {
 	slow(t)
-	t.Parallel()
+	busy(t)
 	s := newSite(t).withHub()
 	s.work(cluster.WorkerConfig{})
 	s.work(cluster.WorkerConfig{})
