@@ -2,6 +2,7 @@ package job
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -101,7 +102,9 @@ func (p *parser) parseLaunch(n *yaml.Node) *launch {
 		p.fail(f["run"], "%w", unknown("kernel", name, p.kernels))
 		return nil
 	}
-	s.kernel.used = true
+	if programs := s.kernel.programs; programs != nil {
+		p.backends = slices.DeleteFunc(p.backends, func(b string) bool { return programs[b] == nil })
+	}
 	switch {
 	case s.kernel.programs == nil:
 		p.refuse(name+" is a For kernel, so its step", f, "blocks", "threads", "shared")
@@ -134,7 +137,7 @@ func (p *parser) parseArgument(n *yaml.Node) argument {
 		bytes := p.formula(f["local"], "local")
 		return func(b *binder) any { return kf.Local[byte](b.size(bytes)) }
 	}
-	if match := viewSyntax.FindStringSubmatch(n.Value); match != nil && p.names[match[1]] == bufferName {
+	if match := viewSyntax.FindStringSubmatch(n.Value); match != nil && p.buffers[match[1]] != nil {
 		v := p.view(n, "args")
 		return func(b *binder) any { return b.buffer(v) }
 	}
@@ -149,7 +152,7 @@ func (p *parser) view(n *yaml.Node, what string) view {
 		return view{}
 	}
 	match := viewSyntax.FindStringSubmatch(p.scalar(n, what))
-	if match == nil || p.names[match[1]] != bufferName {
+	if match == nil || p.buffers[match[1]] == nil {
 		p.fail(n, "%s: want a buffer of the job, as x or x[lo:hi], got %s", what, describe(n))
 		return view{}
 	}

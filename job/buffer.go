@@ -66,10 +66,11 @@ func (p *parser) parseBuffer(e entry) *buffer {
 	}
 	switch {
 	case b.load != "":
+		p.inputs[b.name] = b.load
 		p.refuse(what+" is loaded, so it", f, "like", "fill")
 	case f["like"] != nil:
 		b.like = p.scalar(f["like"], "like")
-		if p.names[b.like] != bufferName {
+		if !p.names[b.like] || p.vars[b.like] != nil {
 			p.fail(f["like"], "like: %s is not a buffer of the job", describe(f["like"]))
 		}
 	default:
@@ -133,7 +134,7 @@ func (s *scope) layOut(b *buffer) layout {
 
 // inspect returns the layout of a buffer's file, which must agree with what the job states.
 func (s *scope) inspect(b *buffer, stated layout) layout {
-	file := s.job.input(b)
+	file := s.job.inputs[b.name]
 	in, err := s.openInput(b)
 	if err != nil {
 		s.fail(b.line, "buffer %s: %s: %w", b.name, file, withoutPath(err))

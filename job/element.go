@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"unsafe"
@@ -131,7 +132,4 @@ func bytesOf[T any](data []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*sizeOf[T]())
 }
 
-func sizeOf[T any]() int {
-	var x T
-	return int(unsafe.Sizeof(x))
-}
+func sizeOf[T any]() int { return int(reflect.TypeFor[T]().Size()) }

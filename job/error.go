@@ -34,18 +34,18 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-func (d *document) errorAt(line int, format string, args ...any) error {
-	return d.locate(line, fmt.Errorf(format, args...))
+func (j *Job) errorAt(line int, format string, args ...any) error {
+	return j.locate(line, fmt.Errorf(format, args...))
 }
 
 // locate blames a line for err, unless err is nil, has its place or is not the job's fault.
-func (d *document) locate(line int, err error) error {
+func (j *Job) locate(line int, err error) error {
 	if located, ok := errors.AsType[*Error](err); ok {
 		return located
 	} else if err == nil || isOutside(err) {
 		return err
 	}
-	return &Error{d.file, line, err}
+	return &Error{j.file, line, err}
 }
 
 func isOutside(err error) bool {

@@ -16,15 +16,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-type nameKind int
-
-const (
-	varName nameKind = iota + 1
-	bufferName
-)
-
-// names holds what a formula may mention.
-type names map[string]nameKind
+// names holds what a formula may mention: the vars and the buffers.
+type names map[string]bool
 
 // formula is a constant, a name, or arithmetic on names. Its value is an int, a
 // uint64 past the range of that, a float64, a bool, a string or a layout.
@@ -61,7 +54,7 @@ var (
 func (known names) formula(text string, line int) (*formula, error) {
 	text = strings.TrimSpace(text)
 	f := &formula{line: line, text: text}
-	if known[text] != 0 {
+	if known[text] {
 		f.uses = []string{text}
 		return f, nil
 	}
@@ -79,7 +72,7 @@ func (known names) formula(text string, line int) (*formula, error) {
 		case isCall && !slices.Contains(functions, name):
 			err = fmt.Errorf("unknown function %q: want one of %s", name, strings.Join(functions, ", "))
 		case isCall:
-		case known[name] == 0:
+		case !known[name]:
 			err = unknown("name", name, known)
 		default:
 			f.uses = append(f.uses, name)
@@ -115,6 +108,10 @@ func (f *formula) explain(err error) error {
 	return fmt.Errorf("%.60q: %s", f.text, strings.ReplaceAll(message, namePrefix, ""))
 }
 
+var namedLiterals = map[string]any{
+	"true": true, "false": false, ".inf": math.Inf(1), "+.inf": math.Inf(1), "-.inf": math.Inf(-1), ".nan": math.NaN(),
+}
+
 // literal reads a number or a bool as YAML 1.2 does, or returns nil.
 func literal(text string) any {
 	digits, base := strings.ReplaceAll(text, "_", ""), 10
@@ -127,20 +124,10 @@ func literal(text string) any {
 	} else if n, err := strconv.ParseUint(digits, base, 64); err == nil {
 		return n
 	}
-	switch lower {
-	case "true", "false":
-		return lower == "true"
-	case ".inf", "+.inf":
-		return math.Inf(1)
-	case "-.inf":
-		return math.Inf(-1)
-	case ".nan":
-		return math.NaN()
-	}
 	if x, err := strconv.ParseFloat(digits, 64); err == nil {
 		return x
 	}
-	return nil
+	return namedLiterals[lower]
 }
 
 // formula parses a value, and returns nil for an absent one.

@@ -18,7 +18,7 @@ type input struct {
 }
 
 func (s *scope) openInput(b *buffer) (in *input, err error) {
-	name := s.job.input(b)
+	name := s.job.inputs[b.name]
 	f, err := s.job.open(name)
 	if err != nil {
 		return nil, err

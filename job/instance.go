@@ -44,9 +44,8 @@ func (j *Job) RunTo(ctx context.Context, d *kf.Device, create func(file string) 
 
 // Instance is a job with buffers on a device, for one goroutine at a time.
 type Instance struct {
-	job          *Job
+	*binder
 	device       *kf.Device
-	binder       *binder
 	setup, steps []kf.Op
 	graph        *kf.Graph
 }
@@ -58,7 +57,7 @@ func (j *Job) On(d *kf.Device) (*Instance, error) { return j.instance(d, d.Info(
 // their pointers all count as written.
 func (j *Job) WriteDOT(ctx context.Context, w io.Writer, d *kf.Device, opts kf.DOTOptions) error {
 	backend := ""
-	if slices.Contains(j.Backends(), d.Info().Backend) {
+	if slices.Contains(j.backends, d.Info().Backend) {
 		backend, opts.Device = d.Info().Backend, d
 	}
 	in, err := j.instance(d, backend)
@@ -71,7 +70,7 @@ func (j *Job) WriteDOT(ctx context.Context, w io.Writer, d *kf.Device, opts kf.D
 
 func (j *Job) instance(d *kf.Device, backend string) (*Instance, error) {
 	b := j.newBinder(backend)
-	in := &Instance{job: j, device: d, binder: b}
+	in := &Instance{device: d, binder: b}
 	b.memory = map[string]memory{}
 	for _, buf := range j.order {
 		if b.err != nil {
@@ -98,13 +97,13 @@ func (j *Job) instance(d *kf.Device, backend string) (*Instance, error) {
 // Load gives the buffers their first contents, from their files and fill values.
 func (in *Instance) Load(ctx context.Context) error {
 	for _, b := range in.job.order {
-		m := in.binder.memory[b.name]
+		m := in.memory[b.name]
 		if b.load != "" {
-			if err := in.binder.load(ctx, b, m); err != nil {
-				return in.job.errorAt(b.line, "buffer %s: %s: %w", b.name, in.job.input(b), withoutPath(err))
+			if err := in.load(ctx, b, m); err != nil {
+				return in.job.errorAt(b.line, "buffer %s: %s: %w", b.name, in.job.inputs[b.name], withoutPath(err))
 			}
 		} else if b.fill != nil {
-			if err := in.device.Do(in.fill(b)).Wait(ctx); err != nil {
+			if err := in.device.Do(in.firstFill(b)).Wait(ctx); err != nil {
 				return err
 			}
 		}
@@ -112,9 +111,9 @@ func (in *Instance) Load(ctx context.Context) error {
 	return nil
 }
 
-func (in *Instance) fill(b *buffer) kf.Op {
-	l := in.binder.layout(b.name, b.line)
-	return in.binder.memory[b.name].fill(in.binder.fillValue(b.fill, l.element))
+func (in *Instance) firstFill(b *buffer) kf.Op {
+	l := in.layout(b.name, b.line)
+	return in.memory[b.name].fill(in.fillValue(b.fill, l.element))
 }
 
 // Graph returns the job's setup and steps as one graph, which closes with the instance.
@@ -132,7 +131,7 @@ func (in *Instance) Locate(ctx context.Context, err error) error {
 	_, badSource := errors.AsType[*kf.CompileError](err)
 	bounds, outOfBounds := errors.AsType[*kf.BoundsError](err)
 	line := 0
-	for _, l := range in.binder.launches {
+	for _, l := range in.launches {
 		if outOfBounds && bounds.Kernel == l.kernel.name && line == 0 {
 			line = l.kernel.line
 		} else if badArgument || badSource {
@@ -160,26 +159,23 @@ func (in *Instance) plan(ctx context.Context, l boundLaunch) error {
 
 // Read returns a copy of a buffer.
 func (in *Instance) Read(ctx context.Context, buffer string) (*Array, error) {
-	m := in.binder.memory[buffer]
+	m := in.memory[buffer]
 	if m == nil {
 		return nil, in.job.locate(0, unknown("buffer", buffer, in.job.buffers))
 	}
-	return m.array(ctx, slices.Clone(in.binder.layout(buffer, 0).Shape))
+	return m.array(ctx, slices.Clone(in.layout(buffer, 0).Shape))
 }
 
 // Save writes each of [Job.Outputs], one after the other, to the writer that create
 // returns for its file.
 func (in *Instance) Save(ctx context.Context, create func(file string) (io.Writer, error)) error {
-	for _, b := range in.job.order {
-		if b.save == "" {
-			continue
-		}
-		w, err := create(b.save)
+	for _, o := range in.job.Outputs() {
+		w, err := create(o.File)
 		if err != nil {
 			return err
 		}
-		if err := in.save(ctx, b, w); err != nil {
-			return fmt.Errorf("kernflow: saving %s: %w", b.save, withoutPath(err))
+		if err := in.save(ctx, in.job.buffers[o.Buffer], w); err != nil {
+			return fmt.Errorf("kernflow: saving %s: %w", o.File, withoutPath(err))
 		}
 	}
 	// Encoding a picture takes no notice of ctx.
@@ -187,23 +183,23 @@ func (in *Instance) Save(ctx context.Context, create func(file string) (io.Write
 }
 
 func (in *Instance) save(ctx context.Context, b *buffer, w io.Writer) error {
-	l := in.binder.layout(b.name, b.line)
+	l := in.layout(b.name, b.line)
 	if isPNG(b.save) {
 		a, err := in.Read(ctx, b.name)
 		if err != nil {
 			return err
 		}
-		return writePicture(w, a, in.binder.levels(b, l.element))
+		return writePicture(w, a, in.levels(b, l.element))
 	}
 	if err := npy.WriteHeader(w, l.element.code, l.Shape); err != nil {
 		return err
 	}
-	return in.binder.memory[b.name].writeRaw(ctx, w)
+	return in.memory[b.name].writeRaw(ctx, w)
 }
 
 // Close frees the buffers and the graph.
 func (in *Instance) Close() error {
-	for _, m := range in.binder.memory {
+	for _, m := range in.memory {
 		m.close()
 	}
 	return in.graph.Close()

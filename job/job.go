@@ -7,7 +7,7 @@
 package job
 
 import (
-	"cmp"
+	"crypto/sha256"
 	_ "embed"
 	"io"
 	"io/fs"
@@ -36,10 +36,24 @@ var Schema string
 // Job is a parsed job file with its kernels' source. It is immutable, and safe from
 // any goroutine. Data files are read only by the methods that need them.
 type Job struct {
-	*document
-	open Opener
-	// set and inputs replace the file's vars and its buffers' load.
-	set    map[string]*formula
+	file, text string
+	open       Opener
+	names      names
+	vars       map[string]*formula
+	buffers    map[string]*buffer
+	order      []*buffer
+	kernels    map[string]*kernel
+	// sources has the text of the kernels' files and headers.
+	sources      map[string]string
+	setup, steps []action
+	// backends can run every kernel that an action names.
+	backends []string
+	tuning   tuning
+	// checksum covers all but the vars and the space to search.
+	checksum [sha256.Size]byte
+	// set replaces the file's vars.
+	set map[string]*formula
+	// inputs has the file of each loaded buffer.
 	inputs map[string]string
 }
 
@@ -82,16 +96,6 @@ func load(file, base string, open Opener) (*Job, error) {
 		return nil, &Error{File: file, Err: withoutPath(err)}
 	}
 	return Parse(file, text, open)
-}
-
-// Parse is [Load] for a job's text. name is for messages. With [Job.Text],
-// [Job.Sources], [Job.Values] and [Job.Inputs], it lets a job travel to another machine.
-func Parse(name string, text []byte, open Opener) (*Job, error) {
-	doc, err := parse(name, text, open)
-	if err != nil {
-		return nil, err
-	}
-	return &Job{document: doc, open: open, set: map[string]*formula{}, inputs: map[string]string{}}, nil
 }
 
 // Name returns the name that the job was loaded under.
@@ -161,17 +165,7 @@ func (j *Job) WithOpener(open Opener) *Job {
 func (j *Job) Open(name string) (fs.File, error) { return j.open(name) }
 
 // Inputs returns the file that each loaded buffer comes from.
-func (j *Job) Inputs() map[string]string {
-	inputs := map[string]string{}
-	for name, b := range j.buffers {
-		if b.load != "" {
-			inputs[name] = j.input(b)
-		}
-	}
-	return inputs
-}
-
-func (j *Job) input(b *buffer) string { return cmp.Or(j.inputs[b.name], b.load) }
+func (j *Job) Inputs() map[string]string { return maps.Clone(j.inputs) }
 
 // Sources returns the text of the kernels' files and headers as it was loaded, by the
 // names that an [Opener] gets.
@@ -204,15 +198,7 @@ func (j *Job) Outputs() (outputs []Output) {
 
 // Backends returns the kinds of device that can run all the job's steps, of
 // "cuda", "opencl" and "cpu".
-func (j *Job) Backends() []string {
-	backends := []string{"cuda", "opencl", "cpu"}
-	for _, k := range j.kernels {
-		if k.used && k.programs != nil {
-			backends = slices.DeleteFunc(backends, func(b string) bool { return k.programs[b] == nil })
-		}
-	}
-	return backends
-}
+func (j *Job) Backends() []string { return slices.Clone(j.backends) }
 
 // cleanPath accepts the separators of any system, since jobs travel.
 func cleanPath(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }

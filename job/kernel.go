@@ -16,8 +16,6 @@ import (
 type kernel struct {
 	name string
 	line int
-	// used says that a step runs it.
-	used bool
 	// programs holds a kernel from files by back end, and entry is its name there.
 	// It is nil for a For kernel, which has params and a body.
 	programs     map[string]*kf.Program

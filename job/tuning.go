@@ -131,7 +131,7 @@ func (j *Job) Fingerprint() (string, error) {
 		}
 		fmt.Fprintf(h, "%s=%q\n", name, text)
 	}
-	for _, name := range sortedKeys(j.Inputs()) {
+	for _, name := range sortedKeys(j.inputs) {
 		l := s.layout(name, 0)
 		if s.err != nil {
 			return "", s.err
@@ -148,9 +148,9 @@ func (in *Instance) Reset(loaded *Instance) kf.Op {
 	var ops []kf.Op
 	for _, b := range in.job.order {
 		if b.load != "" {
-			ops = append(ops, in.binder.memory[b.name].copyFrom(loaded.binder.memory[b.name]))
+			ops = append(ops, in.memory[b.name].copyFrom(loaded.memory[b.name]))
 		} else {
-			ops = append(ops, in.fill(b))
+			ops = append(ops, in.firstFill(b))
 		}
 	}
 	return kf.Group("reset", append(ops, in.setup...)...)
@@ -165,5 +165,5 @@ func (in *Instance) Reference() (kf.Op, error) {
 	if in.job.tuning.reference == nil {
 		return in.Steps(), nil
 	}
-	return kf.Group("reference", in.binder.ops(in.job.tuning.reference)...), in.binder.err
+	return kf.Group("reference", in.ops(in.job.tuning.reference)...), in.err
 }

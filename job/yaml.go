@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,12 +13,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// parser reads a document from YAML nodes. It keeps its first error and goes on
+// parser reads a job from YAML nodes. It keeps its first error and goes on
 // with zero values, so that its callers need no test after each value.
 type parser struct {
-	*document
-	open Opener
-	err  error
+	*Job
+	err error
 }
 
 func (p *parser) fail(n *yaml.Node, format string, args ...any) {
@@ -47,13 +45,13 @@ func (p *parser) syntaxError(message string) error {
 	return p.errorAt(line, "not valid YAML: %s", message)
 }
 
-// decode returns the one document of text, with each alias replaced by its value.
-func (p *parser) decode(text []byte) (*yaml.Node, error) {
-	if len(text) > MaxBytes {
+// decode returns the one document of the file, with each alias replaced by its value.
+func (p *parser) decode() (*yaml.Node, error) {
+	if len(p.text) > MaxBytes {
 		return nil, p.errorAt(0, "the file is larger than the limit of %d bytes", MaxBytes)
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(p.text)); ; {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		switch {

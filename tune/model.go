@@ -27,9 +27,9 @@ type estimate struct {
 	factor         []float64
 }
 
-// fit returns a model of the observations that can choose among pool.
+// fit returns a model that can choose among pool. It rescales the observations in place.
 func fit(axes []axis, observed []observation, pool []point) *model {
-	observed = standardise(observed)
+	standardise(observed)
 	scales := slices.Repeat([]float64{1}, len(axes))
 	_, best := learn(axes, scales, observed, nil)
 	for _, ratio := range []float64{2, 1.5} {
@@ -48,7 +48,7 @@ func fit(axes []axis, observed []observation, pool []point) *model {
 	return m
 }
 
-func standardise(observed []observation) []observation {
+func standardise(observed []observation) {
 	var mean, variance float64
 	for _, o := range observed {
 		mean += o.speed / float64(len(observed))
@@ -56,11 +56,9 @@ func standardise(observed []observation) []observation {
 	for _, o := range observed {
 		variance += (o.speed - mean) * (o.speed - mean) / float64(len(observed))
 	}
-	scaled := slices.Clone(observed)
-	for i := range scaled {
-		scaled[i].speed = (scaled[i].speed - mean) / max(math.Sqrt(variance), 1e-9)
+	for i, o := range observed {
+		observed[i].speed = (o.speed - mean) / max(math.Sqrt(variance), 1e-9)
 	}
-	return scaled
 }
 
 // learn returns a model with these scales, and the log of the likelihood that it

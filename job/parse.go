@@ -9,36 +9,24 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// document is what a job file says.
-type document struct {
-	file, text string
-	names      names
-	vars       map[string]*formula
-	buffers    map[string]*buffer
-	order      []*buffer
-	kernels    map[string]*kernel
-	// sources has the text of the kernels' files and headers.
-	sources      map[string]string
-	setup, steps []action
-	tuning       tuning
-	// checksum covers all but the vars and the space to search.
-	checksum [sha256.Size]byte
-}
-
-func parse(file string, text []byte, open Opener) (*document, error) {
-	p := &parser{open: open, document: &document{
-		file: file, text: string(text), names: names{}, sources: map[string]string{},
-		vars: map[string]*formula{}, buffers: map[string]*buffer{}, kernels: map[string]*kernel{},
+// Parse is [Load] for a job's text. name is for messages. With [Job.Text],
+// [Job.Sources], [Job.Values] and [Job.Inputs], it lets a job travel to another machine.
+func Parse(name string, text []byte, open Opener) (*Job, error) {
+	p := &parser{Job: &Job{
+		file: name, text: string(text), open: open, backends: []string{"cuda", "opencl", "cpu"},
+		names: names{}, vars: map[string]*formula{}, set: map[string]*formula{},
+		buffers: map[string]*buffer{}, inputs: map[string]string{},
+		kernels: map[string]*kernel{}, sources: map[string]string{},
 	}}
-	root, err := p.decode(text)
+	root, err := p.decode()
 	if err != nil {
 		return nil, err
 	}
 	p.checkVersion(root)
 	top := p.fields(root, "the job", "version", "kernels", "vars", "buffers", "setup", "steps", "tune")
 	vars, buffers := p.entries(top["vars"], "vars"), p.entries(top["buffers"], "buffers")
-	p.declare(vars, varName)
-	p.declare(buffers, bufferName)
+	p.declare(vars)
+	p.declare(buffers)
 	for _, e := range vars {
 		p.vars[e.key.Value] = p.names.formulaOrText(p.scalar(e.value, "var "+e.key.Value), e.value.Line)
 	}
@@ -55,7 +43,7 @@ func parse(file string, text []byte, open Opener) (*document, error) {
 		return nil, p.err
 	}
 	p.sum(top["kernels"], top["buffers"], top["setup"], top["steps"], tune["reference"], tune["tolerance"])
-	return p.document, nil
+	return p.Job, nil
 }
 
 // checkVersion comes before all else, since a newer format may have any keys.
@@ -75,15 +63,15 @@ func (p *parser) checkVersion(root *yaml.Node) {
 
 var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-func (p *parser) declare(entries []entry, kind nameKind) {
+func (p *parser) declare(entries []entry) {
 	for _, e := range entries {
 		name := e.key.Value
 		if !identifier.MatchString(name) || name == "true" || name == "false" {
 			p.fail(e.key, "%s cannot be a name: use letters, digits and _, and start with a letter", describe(e.key))
-		} else if p.names[name] != 0 {
+		} else if p.names[name] {
 			p.fail(e.key, "%s is both a var and a buffer", name)
 		}
-		p.names[name] = kind
+		p.names[name] = true
 	}
 }
 
