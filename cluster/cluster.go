@@ -153,10 +153,12 @@ type request func(context.Context) error
 // retry repeats a request until it succeeds or its error is permanent, which carries it
 // over a restart of the hub or an election.
 func (c *Client) retry(ctx context.Context, send request) error {
-	return c.retryWithTimeout(ctx, requestTimeout, send)
+	return c.retryTransfer(ctx, 0, send)
 }
 
-func (c *Client) retryWithTimeout(ctx context.Context, limit time.Duration, send request) error {
+// retryTransfer is retry for a request that needs time to move size bytes.
+func (c *Client) retryTransfer(ctx context.Context, size int64, send request) error {
+	limit := requestTimeout + time.Duration(size)*time.Second/slowestRate
 	start := time.Now()
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
 		err := c.try(ctx, limit, send)

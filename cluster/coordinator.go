@@ -39,8 +39,7 @@ type coordinator struct {
 	changed chan struct{}
 
 	mu      sync.Mutex
-	record  Submission
-	waiting string
+	state   Progress
 	pending map[string]*pendingRun
 }
 
@@ -58,18 +57,18 @@ type pendingRun struct {
 
 func (c *Client) newCoordinator(p *packedJob, id string, progress func(Progress)) *coordinator {
 	host, _ := os.Hostname() // It is only shown.
+	record := Submission{ID: id, Job: p.bundle.Name, Filter: p.filter, Host: host, Started: time.Now()}
 	return &coordinator{
-		client: c, job: p, at: p.address(id), progress: progress,
+		client: c, job: p, at: p.address(id), progress: progress, state: Progress{Submission: record},
 		ready: make(chan string, 4096), changed: make(chan struct{}, 1), pending: map[string]*pendingRun{},
-		record: Submission{ID: id, Job: p.bundle.Name, Filter: p.filter, Host: host, Started: time.Now()},
 	}
 }
 
 func (co *coordinator) add(id string, spec *runSpec, deliver func(context.Context, *result) error) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	co.pending[id] = &pendingRun{id: id, order: co.record.Runs, spec: spec, deliver: deliver}
-	co.record.Runs++
+	co.pending[id] = &pendingRun{id: id, order: co.state.Runs, spec: spec, deliver: deliver}
+	co.state.Runs++
 	trySend(co.changed, struct{}{})
 }
 
@@ -79,14 +78,14 @@ func (co *coordinator) update(change func()) {
 	defer co.mu.Unlock()
 	change()
 	if co.progress != nil {
-		co.progress(Progress{co.record, co.waiting})
+		co.progress(co.state)
 	}
 }
 
 func (co *coordinator) snapshot() Submission {
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	return co.record
+	return co.state.Submission
 }
 
 // follow works until ctx ends or something fails, and returns the cause.
@@ -140,7 +139,7 @@ func (co *coordinator) report(ctx context.Context) error {
 			}
 			waiting = missingWorker(adverts, co.job.filter)
 		}
-		co.update(func() { co.waiting = waiting })
+		co.update(func() { co.state.Waiting = waiting })
 		if !sleep(ctx, time.Second) {
 			return context.Cause(ctx)
 		}
@@ -272,9 +271,9 @@ func (co *coordinator) collect(ctx context.Context, id string) error {
 		}
 		delete(co.pending, id)
 		if r.Error != "" {
-			co.record.Failed++
+			co.state.Failed++
 		} else {
-			co.record.Done++
+			co.state.Done++
 		}
 	})
 	return err

@@ -14,6 +14,7 @@ import (
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/cluster/internal/runner"
+	"github.com/kernflow/kernflow/internal/child"
 )
 
 // pollTime is how often a deviceLoop looks for new queues, and for runs that no
@@ -28,8 +29,9 @@ const repollTime = 25 * time.Millisecond
 // when it is free, so none waits behind a busy device while another is idle.
 type deviceLoop struct {
 	client *Client
-	config *WorkerConfig
-	host   string
+	// child says how to start a runner.
+	child child.Config
+	host  string
 	// devices is the hardware under each of its back ends, best first.
 	devices []kf.DeviceInfo
 	code    codeCache
@@ -75,6 +77,7 @@ func (l *deviceLoop) work(ctx context.Context) error {
 		return fmt.Errorf("kernflow: %w", err)
 	}
 	defer root.Close()
+	l.child.Dir = dir
 	l.dir = &workDir{client: l.client, root: root, sizes: map[string]int64{}}
 	defer l.stopProcess()
 	defer l.committing.Wait()
@@ -111,10 +114,7 @@ func (l *deviceLoop) work(ctx context.Context) error {
 func (l *deviceLoop) startProcess(ctx context.Context) bool {
 	for delay := time.Second; l.process == nil && ctx.Err() == nil; delay = min(2*delay, time.Minute) {
 		var err error
-		l.process, err = runner.Start(ctx, runner.Config{
-			Command: l.config.Command, Env: l.config.Env, Output: l.config.Output,
-			Dir: l.dir.root.Name(), Device: l.devices[0].Spec, Cache: &l.code,
-		})
+		l.process, err = runner.Start(ctx, l.child, l.devices[0].Spec, &l.code)
 		l.broken.Store(err != nil)
 		if err != nil && ctx.Err() == nil {
 			l.client.log.Error("a device takes no runs until it opens", "device", l.devices[0].Spec, "cause", err)

@@ -85,10 +85,6 @@ func uploadFile[F fs.File](ctx context.Context, c *Client, open func(string) (F,
 	return c.upload(ctx, f, r)
 }
 
-func transferTime(bytes int64) time.Duration {
-	return requestTimeout + time.Duration(bytes)*time.Second/slowestRate
-}
-
 // upload sends the parts of f that the hub lacks. An old part is sent again, so that
 // it outlasts any record that is written now.
 func (c *Client) upload(ctx context.Context, f file, r io.Reader) error {
@@ -100,7 +96,7 @@ func (c *Client) upload(ctx context.Context, f file, r io.Reader) error {
 		if digest(part) != f.Parts[i] {
 			return fmt.Errorf("kernflow: %s changed while it was being sent", f.Name)
 		}
-		return c.retryWithTimeout(ctx, transferTime(int64(len(part))), func(ctx context.Context) error {
+		return c.retryTransfer(ctx, int64(len(part)), func(ctx context.Context) error {
 			age, err := c.objectAge(ctx, f.Parts[i])
 			old := err == nil && age >= c.keep/2
 			if old || errors.Is(err, errGone) {
@@ -150,7 +146,7 @@ func (c *Client) downloadTo(ctx context.Context, f file, root *os.Root, name str
 func (c *Client) getPart(ctx context.Context, name string, size int64) (part []byte, err error) {
 	const maxMisses = 20 // With retry's delays, they span about leaseTime.
 	misses := 0
-	err = c.retryWithTimeout(ctx, transferTime(size), func(ctx context.Context) (err error) {
+	err = c.retryTransfer(ctx, size, func(ctx context.Context) (err error) {
 		part, err = c.getObject(ctx, name)
 		damaged := err == nil && digest(part) != name
 		if !damaged && !errors.Is(err, errGone) {

@@ -115,8 +115,8 @@ func (c *Client) Submit(ctx context.Context, j *job.Job, runs []Run, dir string,
 		}
 	}
 	co.update(func() {
-		co.record.Runs = len(slices.Compact(sorted))
-		co.record.Done = co.record.Runs - len(wanted)
+		co.state.Runs = len(slices.Compact(sorted))
+		co.state.Done = co.state.Runs - len(wanted)
 	})
 	err = co.follow(ctx)
 	if !finished() {

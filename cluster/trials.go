@@ -21,9 +21,8 @@ type Trials[C ~map[string]string, T any] struct {
 	count       atomic.Int64
 
 	stop context.CancelCauseFunc
-	// ended is closed when the coordinator has stopped, with err.
-	ended chan struct{}
-	err   error
+	// ended is done when the coordinator has stopped, and its cause says why.
+	ended context.Context
 }
 
 // NewTrials starts a search on the devices that opts.Filter takes, which should be of
@@ -43,13 +42,10 @@ func NewTrials[C ~map[string]string, T any](
 	// Times are never taken from an earlier search: that is for its journal to decide.
 	base.Search = identify(rand.Text())[:12]
 	ctx, stop := context.WithCancelCause(context.Background())
-	t := &Trials[C, T]{base: base, crashed: crashed, stop: stop, ended: make(chan struct{})}
-	t.coordinator = c.newCoordinator(p, base.Search, opts.Progress)
-	go func() {
-		t.err = t.coordinator.follow(ctx)
-		close(t.ended)
-	}()
-	return t, nil
+	ended, end := context.WithCancelCause(context.Background())
+	co := c.newCoordinator(p, base.Search, opts.Progress)
+	go func() { end(co.follow(ctx)) }()
+	return &Trials[C, T]{coordinator: co, base: base, crashed: crashed, stop: stop, ended: ended}, nil
 }
 
 // Evaluate has a worker try a candidate. It is safe from any goroutine.
@@ -64,8 +60,8 @@ func (t *Trials[C, T]) Evaluate(ctx context.Context, candidate C) (trial T, err 
 	select {
 	case <-ctx.Done():
 		return trial, ctx.Err()
-	case <-t.ended:
-		return trial, t.err
+	case <-t.ended.Done():
+		return trial, context.Cause(t.ended)
 	case r := <-results:
 		switch {
 		case r.Crashed:
@@ -81,9 +77,9 @@ func (t *Trials[C, T]) Evaluate(ctx context.Context, candidate C) (trial T, err 
 // Close cancels the trials that have not ended.
 func (t *Trials[C, T]) Close() error {
 	t.stop(errFinished)
-	<-t.ended
+	<-t.ended.Done()
 	last := t.coordinator.snapshot()
-	if last.ended() == last.Runs || errors.Is(t.err, ErrCancelled) {
+	if last.ended() == last.Runs || errors.Is(context.Cause(t.ended), ErrCancelled) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)

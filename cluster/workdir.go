@@ -11,13 +11,8 @@ import (
 	"github.com/kernflow/kernflow/cluster/internal/runner"
 )
 
-const (
-	// cachedInputBytes is how much of earlier runs' inputs stays in a workDir.
-	cachedInputBytes = 4 << 30
-	// inlineBytes is how much of a run's outputs goes in its result, which then takes
-	// one synced write in all.
-	inlineBytes = 256 << 10
-)
+// cachedInputBytes is how much of earlier runs' inputs stays in a workDir.
+const cachedInputBytes = 4 << 30
 
 // A workDir is a deviceLoop's folder, through which files pass to and from its runner.
 type workDir struct {
@@ -34,7 +29,7 @@ type workDir struct {
 func (d *workDir) prepare(ctx context.Context, spec *runSpec) (runner.Order, error) {
 	order := runner.Order{
 		Values: spec.Values, Inputs: map[string]runner.File{}, Search: spec.Search, Candidate: spec.Candidate,
-		InlineBytes: inlineBytes, MaxOutputBytes: MaxFileBytes,
+		MaxOutputBytes: MaxFileBytes,
 	}
 	if id := identify(spec.Job); d.job == nil || d.job.ID != id {
 		var data bytes.Buffer

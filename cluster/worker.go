@@ -14,6 +14,7 @@ import (
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/cluster/internal/runner"
+	"github.com/kernflow/kernflow/internal/child"
 	"github.com/kernflow/kernflow/job"
 )
 
@@ -101,10 +102,11 @@ func (c *Client) Work(ctx context.Context, config WorkerConfig) error {
 	if err != nil {
 		return fmt.Errorf("kernflow: %w", err)
 	}
+	runners := child.Config{Command: config.Command, Env: config.Env, Output: config.Output}
 	g, running := errgroup.WithContext(ctx)
 	var loops []*deviceLoop
 	for _, devices := range groups {
-		l := &deviceLoop{client: c, config: &config, host: host, devices: devices, code: codeCache{client: c}}
+		l := &deviceLoop{client: c, child: runners, host: host, devices: devices, code: codeCache{client: c}}
 		loops = append(loops, l)
 		g.Go(func() error { return l.work(running) })
 	}

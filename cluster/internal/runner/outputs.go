@@ -9,6 +9,10 @@ import (
 	"path/filepath"
 )
 
+// inlineBytes is how much of a run's outputs comes as Data. That goes in its result,
+// which then takes one synced write in all.
+const inlineBytes = 256 << 10
+
 var errTooLarge = errors.New("it is larger than a cluster's limit for one file")
 
 // outputs takes a run's outputs, one after the other: into memory while there is

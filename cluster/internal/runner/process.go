@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	kf "github.com/kernflow/kernflow"
 	"github.com/kernflow/kernflow/internal/child"
@@ -38,8 +37,8 @@ type Order struct {
 	Inputs    map[string]File
 	Search    string
 	Candidate map[string]string
-	// InlineBytes limits all outputs that come as Data, and MaxOutputBytes each output.
-	InlineBytes, MaxOutputBytes int64
+	// MaxOutputBytes limits each output.
+	MaxOutputBytes int64
 }
 
 // Outcome answers an Order with Outputs, a Trial in JSON, or an Error.
@@ -52,38 +51,28 @@ type Outcome struct {
 	Transient, Crashed, Spoiled bool
 }
 
-// Config describes a child.
-type Config struct {
-	Command, Env []string
-	Output       io.Writer
-	// Dir takes the socket and the outputs. A child whose parent dies removes it.
-	Dir string
-	// Device is opened at once, and any other when an order needs it.
-	Device string
-	Cache  kf.SharedCache
-}
-
 // Process is a child, for one goroutine at a time.
 type Process struct {
-	child *child.Process
+	*child.Process
 	// job is that of the last order.
 	job *Job
 }
 
-// Start returns a child that has opened its device. It is killed when ctx ends.
-func Start(ctx context.Context, config Config) (*Process, error) {
-	p, err := child.Start(ctx, child.Config{
-		Command: config.Command, Env: config.Env, Variable: Variable,
-		Dir: config.Dir, Output: config.Output, Service: cacheService{config.Cache},
-	})
+// Start returns a child that has opened device. It opens any other when an order needs
+// it, and is killed when ctx ends. config.Dir also takes the outputs, and a child whose
+// parent dies removes it.
+func Start(ctx context.Context, config child.Config, device string, cache kf.SharedCache) (*Process, error) {
+	config.Variable = Variable
+	config.Service = cacheService{cache}
+	p, err := child.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Connect(ctx, "Open", config.Device, nil); err != nil {
+	if err := p.Connect(ctx, "Open", device, nil); err != nil {
 		p.Kill()
 		return nil, explain(err)
 	}
-	return &Process{child: p}, nil
+	return &Process{Process: p}, nil
 }
 
 // Do carries out an order. After an error the process has ended.
@@ -93,7 +82,7 @@ func (p *Process) Do(ctx context.Context, order Order) (outcome Outcome, err err
 	} else {
 		p.job = order.Job
 	}
-	err = p.child.Call(ctx, "Do", order, &outcome)
+	err = p.Call(ctx, "Do", order, &outcome)
 	return outcome, explain(err)
 }
 
@@ -104,5 +93,17 @@ func explain(err error) error {
 	return err
 }
 
-// Kill returns when the process has ended.
-func (p *Process) Kill() { p.child.Kill() }
+// cacheService serves the parent's shared cache to a child.
+type cacheService struct{ shared kf.SharedCache }
+
+// Get leaves data empty on a miss.
+func (c cacheService) Get(key string, data *[]byte) error {
+	*data, _ = c.shared.Get(key)
+	return nil
+}
+
+// Put stores a file's Data under its Name.
+func (c cacheService) Put(entry File, _ *struct{}) error {
+	c.shared.Put(entry.Name, entry.Data)
+	return nil
+}

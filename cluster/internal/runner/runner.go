@@ -35,7 +35,7 @@ func Serve(newBench NewBench) error {
 	if err != nil {
 		return err
 	}
-	r := &runner{dir: parent.Dir, cache: parentCache{parent}, newBench: newBench, devices: map[string]*kf.Device{}}
+	r := &runner{parent: parent, newBench: newBench, devices: map[string]*kf.Device{}}
 	r.idle = time.AfterFunc(benchTime, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -43,13 +43,12 @@ func Serve(newBench NewBench) error {
 	})
 	parent.Serve(r)
 	<-parent.Gone
-	return os.RemoveAll(r.dir)
+	return os.RemoveAll(parent.Dir)
 }
 
 // A runner carries out the parent's orders. The parent calls its exported methods.
 type runner struct {
-	dir      string
-	cache    kf.SharedCache
+	parent   *child.Parent
 	newBench NewBench
 	idle     *time.Timer
 
@@ -73,7 +72,7 @@ func (r *runner) Open(spec string, _ *struct{}) error {
 
 func (r *runner) device(spec string) (d *kf.Device, err error) {
 	if r.devices[spec] == nil {
-		r.devices[spec], err = kf.Open(context.Background(), spec, kf.WithSharedCache(r.cache))
+		r.devices[spec], err = kf.Open(context.Background(), spec, kf.WithSharedCache(parentCache{r.parent}))
 	}
 	return r.devices[spec], err
 }
@@ -119,7 +118,7 @@ func (r *runner) do(ctx context.Context, order Order, outcome *Outcome) error {
 	if order.Search != "" {
 		return r.try(ctx, j, d, order, outcome)
 	}
-	o := &outputs{dir: r.dir, room: order.InlineBytes, limit: order.MaxOutputBytes}
+	o := &outputs{dir: r.parent.Dir, room: inlineBytes, limit: order.MaxOutputBytes}
 	outcome.Outputs, err = o.close(j.RunTo(ctx, d, o.create))
 	return err
 }
@@ -173,4 +172,16 @@ func (r *runner) closeBench() {
 		r.bench.Close()
 		r.bench, r.search = nil, ""
 	}
+}
+
+// parentCache is the child's end of a cacheService.
+type parentCache struct{ parent *child.Parent }
+
+func (c parentCache) Get(key string) (data []byte, ok bool) {
+	err := c.parent.Call("Get", key, &data)
+	return data, err == nil && len(data) > 0
+}
+
+func (c parentCache) Put(key string, data []byte) {
+	_ = c.parent.Call("Put", File{Name: key, Data: data}, nil) // It fails only as the process ends.
 }
