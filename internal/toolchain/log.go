@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -63,4 +64,11 @@ func diagnosticOf(format *regexp.Regexp, match []string) op.Diagnostic {
 
 func compileError(log string) *op.CompileError {
 	return &op.CompileError{Log: log, Diagnostics: ParseLog(log)}
+}
+
+// Reject returns an *op.CompileError that is in no compiler's log. file may be empty.
+func Reject(file, format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	diagnostic := op.Diagnostic{File: file, Severity: "error", Message: message}
+	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{diagnostic}}
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	cxx "github.com/ianlancetaylor/demangle"
+
 	"github.com/kernflow/kernflow/internal/op"
 )
 
@@ -29,8 +31,10 @@ type resources struct {
 }
 
 func readObject(out output) (*object, error) {
+	o := &object{kernels: map[string]*resources{}}
 	if out.code == nil {
-		return readPTX(out.ptx), nil
+		o.readPTX(out.ptx)
+		return o, nil
 	}
 	// CUDA 12 keeps its own version where debug/elf insists on ELF's.
 	const versionAt = 20
@@ -46,7 +50,6 @@ func readObject(out output) (*object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernflow: reading the compiler's output: %w", err)
 	}
-	o := &object{kernels: map[string]*resources{}}
 	if f.Machine == elf.EM_AMDGPU {
 		o.readCodeObject(f, symbols)
 	} else {
@@ -176,8 +179,7 @@ func sectionOf(f *elf.File, s elf.Symbol) string {
 	return ""
 }
 
-func readPTX(ptx string) *object {
-	o := &object{kernels: map[string]*resources{}}
+func (o *object) readPTX(ptx string) {
 	for _, match := range regexp.MustCompile(`(?m)^(?:\.\w+ )*\.entry ([\w$]+)`).FindAllStringSubmatch(ptx, -1) {
 		o.kernels[match[1]] = &resources{}
 	}
@@ -188,7 +190,6 @@ func readPTX(ptx string) *object {
 		n, _ := strconv.ParseInt(match[4], 10, 64)
 		o.addGlobal(match[3], bits/8*max(n, 1), match[1] == "const")
 	}
-	return o
 }
 
 // names returns the kernels that can be asked for by a name alone, and those
@@ -209,4 +210,41 @@ func (o *object) names() (unique, overloaded []string) {
 	}
 	slices.Sort(unique)
 	return unique, overloaded
+}
+
+// demangle returns the qualified name in a symbol, less unnamed namespaces and
+// the arguments of a template, and whether it had any. It returns "" for symbols
+// that have no such name, such as tables of virtual functions.
+func demangle(symbol string) (name string, template bool) {
+	if !strings.HasPrefix(symbol, "_Z") {
+		return symbol, false
+	}
+	// The static variables of lambdas, local classes and qualified methods are given no name.
+	if hasAnyPrefix(symbol, "_ZZZ", "_ZZNK", "_ZZNV", "_ZZNR", "_ZZNO") {
+		return "", false
+	}
+	// A symbol that does not parse has no tree, and so no name.
+	tree, _ := cxx.ToAST(symbol, cxx.NoParams)
+	var parts []string
+	var visit func(cxx.AST)
+	visit = func(node cxx.AST) {
+		switch node := node.(type) {
+		case *cxx.Name:
+			if !hasAnyPrefix(node.Name, "(anonymous namespace)", "_INTERNAL_") {
+				parts = append(parts, node.Name)
+			}
+		case *cxx.Qualified:
+			visit(node.Scope)
+			if parts != nil || !node.LocalName {
+				visit(node.Name)
+			}
+		case *cxx.Template:
+			template = true
+			visit(node.Name)
+		case *cxx.Typed:
+			visit(node.Name)
+		}
+	}
+	visit(tree)
+	return strings.Join(parts, "::"), template
 }

@@ -176,7 +176,7 @@ func (p *prober) unknown(name string) error {
 	}
 	names, overloaded := o.names()
 	if slices.Contains(overloaded, name) {
-		return nameError(fmt.Sprintf("several kernels are named %s; give each a name of its own", name))
+		return Reject("", "several kernels are named %s; give each a name of its own", name)
 	}
 	for _, d := range p.functions {
 		if d.kernel && d.template {
@@ -186,9 +186,5 @@ func (p *prober) unknown(name string) error {
 	names = append(names, overloaded...)
 	slices.Sort(names)
 	list := cmp.Or(strings.Join(slices.Compact(names), ", "), "no kernels")
-	return nameError(fmt.Sprintf("there is no kernel %q; the program has %s", name, list))
-}
-
-func nameError(message string) *op.CompileError {
-	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{{Severity: "error", Message: message}}}
+	return Reject("", "there is no kernel %q; the program has %s", name, list)
 }

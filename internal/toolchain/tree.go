@@ -12,9 +12,6 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// preludeName stands for a prelude in diagnostics.
-const preludeName = "prelude"
-
 var hasInclude = regexp.MustCompile(`\b__has_include\s*\(\s*("[^"]+"|<[^>]+>)\s*\)`)
 
 type file struct {
@@ -44,7 +41,7 @@ func newTree(settings []op.Setting) *tree {
 		case op.DefineSetting:
 			t.defines[s.Name] = MacroText(s)
 		case op.PreludeSetting:
-			name := preludeName
+			name := "prelude" // This stands for it in diagnostics.
 			if len(t.preludes) > 0 {
 				name += strconv.Itoa(len(t.preludes) + 1)
 			}

@@ -59,8 +59,8 @@ type context struct {
 	info  op.DeviceInfo
 	build driver.BuildFunc
 
-	hold    sync.Once
-	runtime *cRuntime // set once this context holds its helper threads
+	hold         sync.Once
+	holdsHelpers bool
 }
 
 func (c *context) Info() op.DeviceInfo                 { return c.info }
@@ -95,17 +95,17 @@ func (c *context) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.P
 	return true, c.Write(dst, view(src, bytes))
 }
 
-func (c *context) holdHelpers(r *cRuntime) {
+func (c *context) holdHelpers() {
 	c.hold.Do(func() {
-		r.holdHelpers()
-		c.runtime = r
+		holdHelpers()
+		c.holdsHelpers = true
 	})
 }
 
 func (c *context) Close() error {
-	if c.runtime != nil {
-		c.runtime.releaseHelpers()
-		c.runtime = nil
+	if c.holdsHelpers {
+		releaseHelpers()
+		c.holdsHelpers = false
 	}
 	return nil
 }

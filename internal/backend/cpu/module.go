@@ -24,20 +24,19 @@ func loadObject(code []byte) (object, error) {
 	return o, nil
 }
 
-func (o object) unload() {
-	_ = o.Close()
+func (o object) Close() {
+	_ = o.Library.Close()
 	_ = os.RemoveAll(o.folder)
 }
 
 type module struct {
-	ctx    *context
-	object object
+	object
+	ctx *context
 }
 
 type function struct {
 	name    string
 	address dl.Func
-	runtime *cRuntime
 }
 
 func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
@@ -49,21 +48,18 @@ func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
 }
 
 func (m *module) Function(sig *op.Signature) (driver.Function, error) {
-	address := m.object.Lookup(sig.Symbol)
+	address := m.Lookup(sig.Symbol)
 	if address == 0 {
 		return nil, fmt.Errorf("kernflow: the compiled program has no kernel %s", sig.Name)
 	}
-	runtime, err := loadRuntime(m.ctx.build)
-	if err != nil {
+	if err := loadRuntime(m.ctx.build); err != nil {
 		return nil, err
 	}
-	return &function{name: sig.Name, address: address, runtime: runtime}, nil
+	return &function{name: sig.Name, address: address}, nil
 }
 
 func (m *module) Global(symbol string) (uintptr, error) {
 	return 0, fmt.Errorf("%w: variable %s: only CUDA programs have globals", op.ErrUnsupported, symbol)
 }
-
-func (m *module) Close() { m.object.unload() }
 
 func (*function) MaxThreads() int { return maxThreads }

@@ -14,7 +14,7 @@ func openObject(code []byte) (object, error) {
 	if err != nil {
 		return object{}, err
 	}
-	// Windows refuses while the object is loaded, so unload tries again.
+	// Windows refuses while the object is loaded, so Close tries again.
 	defer os.RemoveAll(folder)
 	path := filepath.Join(folder, filepath.Base(folder)+".dll")
 	if err := os.WriteFile(path, code, 0o700); err != nil {

@@ -18,10 +18,10 @@ type queue struct {
 func (q *queue) Launch(l *driver.Launch) error {
 	f := l.Function.(*function)
 	if l.Blocks[0] > 1 {
-		q.ctx.holdHelpers(f.runtime)
+		q.ctx.holdHelpers()
 	}
 	q.params = unsafe.SliceData(l.Params)
-	f.runtime.launch.Fast(uintptr(f.address), uintptr(unsafe.Pointer(q.params)), uintptr(l.Blocks[0]),
+	cRuntime.launch.Fast(uintptr(f.address), uintptr(unsafe.Pointer(q.params)), uintptr(l.Blocks[0]),
 		uintptr(unsafe.Pointer(&q.fault)))
 	q.params = nil
 	return q.fault.asError(f.name)

@@ -21,7 +21,10 @@ var (
 
 // cRuntime is the C code that runs kernels. A process has one, as it has one set
 // of signal handlers and of cores, and never unloads it.
-type cRuntime struct {
+var cRuntime struct {
+	loading sync.Mutex
+	loaded  bool
+	// These do not change once loaded is set.
 	launch, start, work, stop dl.Func
 
 	mu       sync.Mutex
@@ -29,40 +32,32 @@ type cRuntime struct {
 	helpers  sync.WaitGroup
 }
 
-var process struct {
-	sync.Mutex
-	runtime *cRuntime
-}
-
 // loadRuntime builds the runtime unless the process has it. A failure is not
 // remembered: the next device may have a compiler.
-func loadRuntime(build driver.BuildFunc) (*cRuntime, error) {
-	process.Lock()
-	defer process.Unlock()
-	if process.runtime != nil {
-		return process.runtime, nil
+func loadRuntime(build driver.BuildFunc) error {
+	cRuntime.loading.Lock()
+	defer cRuntime.loading.Unlock()
+	if cRuntime.loaded {
+		return nil
 	}
-	r := new(cRuntime)
 	source := guardSource + shareSource
-	program := &op.Program{Language: op.C, Name: "kernflow_runtime.c", Source: source, Generated: true}
-	if err := build(program, r.load); err != nil {
-		return nil, err
-	}
-	process.runtime = r
-	return r, nil
+	err := build(&op.Program{Language: op.C, Name: "kernflow_runtime.c", Source: source, Generated: true}, bindRuntime)
+	cRuntime.loaded = err == nil
+	return err
 }
 
-func (r *cRuntime) load(b *toolchain.Binary) error {
+func bindRuntime(b *toolchain.Binary) error {
 	object, err := loadObject(b.Code)
 	if err != nil {
 		return err
 	}
 	var guard dl.Func
 	err = object.Bind(map[string]*dl.Func{
-		"kf_guard": &guard, "kf_launch": &r.launch, "kf_start": &r.start, "kf_work": &r.work, "kf_stop": &r.stop,
+		"kf_guard": &guard, "kf_launch": &cRuntime.launch,
+		"kf_start": &cRuntime.start, "kf_work": &cRuntime.work, "kf_stop": &cRuntime.stop,
 	})
 	if err != nil {
-		object.unload()
+		object.Close()
 		return fmt.Errorf("kernflow: load the cpu runtime: %w", err)
 	}
 	dl.GuardFaults(func() { guard.Fast() })
@@ -72,25 +67,25 @@ func (r *cRuntime) load(b *toolchain.Binary) error {
 // holdHelpers starts the helper threads for the first context that needs them. They are
 // goroutines, so their threads have the signal stack that the guard needs, but
 // they stay in C, where waiting keeps no other goroutine from running.
-func (r *cRuntime) holdHelpers() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.contexts++
-	if r.contexts > 1 {
+func holdHelpers() {
+	cRuntime.mu.Lock()
+	defer cRuntime.mu.Unlock()
+	cRuntime.contexts++
+	if cRuntime.contexts > 1 {
 		return
 	}
-	threads := int32(r.start.Fast(uintptr(runtime.GOMAXPROCS(0))))
+	threads := int32(cRuntime.start.Fast(uintptr(runtime.GOMAXPROCS(0))))
 	for thread := int32(1); thread < threads; thread++ {
-		r.helpers.Go(func() { r.work.Fast(uintptr(thread)) })
+		cRuntime.helpers.Go(func() { cRuntime.work.Fast(uintptr(thread)) })
 	}
 }
 
-func (r *cRuntime) releaseHelpers() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.contexts--
-	if r.contexts == 0 {
-		r.stop.Fast()
-		r.helpers.Wait()
+func releaseHelpers() {
+	cRuntime.mu.Lock()
+	defer cRuntime.mu.Unlock()
+	cRuntime.contexts--
+	if cRuntime.contexts == 0 {
+		cRuntime.stop.Fast()
+		cRuntime.helpers.Wait()
 	}
 }

@@ -29,8 +29,6 @@ func (k *clock) close() {
 	k.events.Drain()
 }
 
-type stamp struct{ fence *fence }
-
 func (q *queue) Stamp() (driver.Stamp, error) {
 	if err := q.ctx.startClock(); err != nil {
 		return nil, err
@@ -39,7 +37,7 @@ func (q *queue) Stamp() (driver.Stamp, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stamp{f}, nil
+	return f, nil
 }
 
 // startClock makes the first base: an event on an idle stream, which passes
@@ -59,20 +57,21 @@ func (c *context) startClock() error {
 	return err
 }
 
-func (s stamp) Time() (time.Time, error) {
-	k := &s.fence.ctx.clock
+// Time makes a fence of the clock's pool a driver.Stamp.
+func (f *fence) Time() (time.Time, error) {
+	k := &f.ctx.clock
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	var milliseconds float32
-	err := s.fence.ctx.callChecked("reading the GPU's clock",
-		cu.EventElapsedTime, uintptr(unsafe.Pointer(&milliseconds)), k.base.event, s.fence.event)
+	err := f.ctx.callChecked("reading the GPU's clock",
+		cu.EventElapsedTime, uintptr(unsafe.Pointer(&milliseconds)), k.base.event, f.event)
 	elapsed := time.Duration(float64(milliseconds) * float64(time.Millisecond))
 	at := k.baseTime.Add(elapsed)
 	if err == nil && elapsed > rebaseAfter {
 		k.events.Put(k.base)
-		k.base, k.baseTime = s.fence, at
+		k.base, k.baseTime = f, at
 	} else {
-		k.events.Put(s.fence)
+		k.events.Put(f)
 	}
 	return at, err
 }

@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -14,8 +13,7 @@ import (
 // context is an open GPU. It implements driver.Context.
 type context struct {
 	*primaryContext
-	info     op.DeviceInfo
-	compiler func() (toolchain.Compiler, error)
+	info op.DeviceInfo
 
 	fences driver.Pool[*fence]
 	// streams holds idle streams, for bulk transfers and captures.
@@ -32,12 +30,7 @@ type context struct {
 }
 
 func newContext(primary *primaryContext, info op.DeviceInfo) *context {
-	c := &context{
-		primaryContext: primary,
-		info:           info,
-		compiler:       sync.OnceValues(func() (toolchain.Compiler, error) { return compilerFor(info.Capability) }),
-		stageTokens:    make(chan struct{}, maxStages),
-	}
+	c := &context{primaryContext: primary, info: info, stageTokens: make(chan struct{}, maxStages)}
 	c.fences = c.fencePool(eventDisableTiming)
 	c.clock.events = c.fencePool(eventDefault)
 	c.streams = driver.Pool[uintptr]{Create: c.newStream, Destroy: c.destroyStream}
@@ -58,7 +51,7 @@ func (c *context) Traits() driver.Traits {
 	}
 }
 
-func (c *context) Compiler() (toolchain.Compiler, error) { return c.compiler() }
+func (c *context) Compiler() (toolchain.Compiler, error) { return compilerFor(c.info.Capability) }
 
 func (c *context) Alloc(bytes int64) (uintptr, error) {
 	var base uintptr

@@ -9,7 +9,7 @@ import (
 )
 
 // smallBytes is the most that the driver copies from pageable memory without
-// waiting for the stream.
+// waiting for the stream. No Upload is larger.
 const smallBytes = 64 << 10
 
 type queue struct {
@@ -65,15 +65,9 @@ func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 }
 
 func (q *queue) Upload(dst driver.Pointer, src []byte) error {
-	for part := range slices.Chunk(src, smallBytes) {
-		q.outgoing = append(q.outgoing[:0], part...)
-		r := q.ctx.call(cu.MemcpyHtoDAsync, address(dst), hostAddress(q.outgoing), uintptr(len(part)), q.stream)
-		if err := check("uploading", r); err != nil {
-			return err
-		}
-		dst.Off += int64(len(part))
-	}
-	return nil
+	q.outgoing = append(q.outgoing[:0], src...)
+	r := q.ctx.call(cu.MemcpyHtoDAsync, address(dst), hostAddress(q.outgoing), uintptr(len(src)), q.stream)
+	return check("uploading", r)
 }
 
 // Download goes through pinned memory, as a copy to pageable memory would spin

@@ -3,9 +3,10 @@ package cuda
 import (
 	"cmp"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kernflow/kernflow/internal/backend/driver"
 )
@@ -105,14 +106,12 @@ func (c *context) moveStaged(t *transfer) error {
 	// Four chunks each let a goroutine's copying overlap the link's.
 	quarter := len(t.host) / (4 * copiers)
 	t.chunk = min(max(quarter&^(minChunk-1), minChunk), maxChunk)
-	errs := make([]error, copiers)
-	var wg sync.WaitGroup
-	for i := 1; i < copiers; i++ {
-		wg.Go(func() { errs[i] = c.copyChunks(t) })
+	var others errgroup.Group
+	for range copiers - 1 {
+		others.Go(func() error { return c.copyChunks(t) })
 	}
-	errs[0] = c.copyChunks(t)
-	wg.Wait()
-	return cmp.Or(errs...)
+	err := c.copyChunks(t)
+	return cmp.Or(err, others.Wait())
 }
 
 // reserveStages waits for one stage, takes up to want if they are free, and returns the number.
@@ -148,14 +147,14 @@ func (c *context) copyChunks(t *transfer) error {
 // run moves chunks through the two buffers of s in turn.
 func (t *transfer) run(s *stage) error {
 	for turn := 0; ; turn ^= 1 {
-		if err := t.complete(&s.buffers[turn]); err != nil {
+		if err := t.complete(&s[turn]); err != nil {
 			return err
 		}
 		off := int(t.claimed.Add(int64(t.chunk))) - t.chunk
 		if off >= len(t.host) {
-			return t.complete(&s.buffers[turn^1])
+			return t.complete(&s[turn^1])
 		}
-		if err := t.start(&s.buffers[turn], off); err != nil {
+		if err := t.start(&s[turn], off); err != nil {
 			return err
 		}
 	}
@@ -196,10 +195,8 @@ func (t *transfer) send(pinned []byte, off int) error {
 	return check("downloading", cu.MemcpyDtoHAsync.Fast(host, onGPU, size, t.stream))
 }
 
-type stage struct {
-	pinned  []byte
-	buffers [2]stageBuffer
-}
+// A stage is the two halves of one block of pinned memory.
+type stage [2]stageBuffer
 
 type stageBuffer struct {
 	pinned []byte
@@ -213,10 +210,9 @@ func (c *primaryContext) newStage() (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{pinned: pinned}
-	for i := range s.buffers {
-		s.buffers[i].pinned = pinned[i*maxChunk:][:maxChunk]
-		if s.buffers[i].event, err = c.newEvent(eventDisableTiming); err != nil {
+	s := &stage{{pinned: pinned[:maxChunk]}, {pinned: pinned[maxChunk:]}}
+	for i := range s {
+		if s[i].event, err = c.newEvent(eventDisableTiming); err != nil {
 			c.destroyStage(s)
 			return nil, err
 		}
@@ -225,10 +221,10 @@ func (c *primaryContext) newStage() (*stage, error) {
 }
 
 func (c *primaryContext) destroyStage(s *stage) {
-	for _, b := range s.buffers {
+	for _, b := range s {
 		if b.event != 0 {
 			c.destroyEvent(b.event)
 		}
 	}
-	c.freePinned(s.pinned)
+	c.freePinned(s[0].pinned)
 }

@@ -44,11 +44,7 @@ func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.
 func Bytes(address uintptr, n int64) []byte { return unsafe.Slice((*byte)(Pointer(address)), n) }
 
 // CString returns a copy of s that ends in a zero byte.
-func CString(s string) *byte {
-	b := make([]byte, len(s)+1)
-	copy(b, s)
-	return &b[0]
-}
+func CString(s string) *byte { return &[]byte(s + "\x00")[0] }
 
 // CStrings returns a C array of C strings, which ends in a null pointer.
 func CStrings(list []string) **byte {

@@ -131,7 +131,8 @@ type Queue interface {
 	// Copy is never given ranges that overlap. No command is given 0 bytes.
 	Copy(dst, src Pointer, bytes int64) error
 	Set(dst Pointer, value byte, bytes int64) error
-	// Upload has finished with src when it returns. Both transfers are small.
+	// Upload has finished with src when it returns. Both transfers are small:
+	// see op.MaxQueuedTransfer.
 	Upload(dst Pointer, src []byte) error
 	// Download waits for the commands before it, and for its data.
 	Download(dst []byte, src Pointer) error
@@ -145,14 +146,8 @@ type Queue interface {
 	Close() error
 }
 
-// Fence is a point in a Queue.
-type Fence interface {
-	// Poll reports whether Wait would return at once. With spin it may first
-	// busy-wait for as long as waking a goroutine would be a large loss.
-	Poll(spin bool) bool
-	// Wait is called exactly once, and frees the fence.
-	Wait() error
-}
+// Fence is a point in a Queue. Its Wait frees it.
+type Fence = op.Fence
 
 // Stamp is a reading of the device's clock.
 type Stamp interface {

@@ -1,8 +1,11 @@
 package opencl
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/gob"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +20,6 @@ type compiler struct{ *context }
 func (c compiler) Identity() toolchain.Identity { return c.identity }
 
 func (c compiler) Compile(p *op.Program, kernels []string) (*toolchain.Binary, error) {
-	if p.Language != op.OpenCL {
-		return nil, fmt.Errorf("%w: %s runs OpenCL programs, not %v", op.ErrUnsupported, c.info.Spec, p.Language)
-	}
 	program, log, err := c.buildSource(p, "-cl-kernel-arg-info")
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (c compiler) buildSource(p *op.Program, option string) (program uintptr, lo
 	case buildFailure:
 		return 0, "", &op.CompileError{Log: cause, Diagnostics: toolchain.ParseLog(log)}
 	case invalidBuildOptions:
-		return 0, "", rejection(p, fmt.Sprintf("%s does not take the options %s: %s", c.identity.Name, line, cause))
+		return 0, "", toolchain.Reject(p.Name, "%s does not take the options %s: %s", c.identity.Name, line, cause)
 	default:
 		return 0, "", c.check("clBuildProgram", s)
 	}
@@ -97,7 +97,7 @@ func (c compiler) extract(b *toolchain.Binary, p *op.Program, program uintptr, w
 	for _, name := range wanted {
 		if !slices.Contains(names, name) {
 			present := cmp.Or(strings.Join(names, ", "), "none")
-			return rejection(p, fmt.Sprintf("there is no kernel %q; the program has %s", name, present))
+			return toolchain.Reject(p.Name, "there is no kernel %q; the program has %s", name, present)
 		}
 	}
 	var result code
@@ -112,11 +112,35 @@ func (c compiler) extract(b *toolchain.Binary, p *op.Program, program uintptr, w
 			return err
 		}
 	}
-	b.Code, err = result.encode()
+	var encoded bytes.Buffer
+	err = gob.NewEncoder(&encoded).Encode(&result)
+	b.Code = encoded.Bytes()
 	return err
 }
 
-func rejection(p *op.Program, message string) error {
-	diagnostic := op.Diagnostic{File: p.Name, Severity: "error", Message: message}
-	return &op.CompileError{Log: message, Diagnostics: []op.Diagnostic{diagnostic}}
+// followLineMarks gives a log the user's files and lines. NVIDIA's compiler passes
+// over #line, and calls the whole source <kernel>.
+func followLineMarks(log, source string) string {
+	const whole = "<kernel>"
+	if !strings.Contains(log, whole) {
+		return log
+	}
+	mark := regexp.MustCompile(`^#line (\d+) "(.*)"`)
+	unquote := strings.NewReplacer(`\\`, `\`, `\"`, `"`)
+	var places []string
+	file, number := whole, 1
+	for line := range strings.Lines(source) {
+		places = append(places, fmt.Sprintf("%s:%d", file, number))
+		number++
+		if m := mark.FindStringSubmatch(line); m != nil {
+			number, _ = strconv.Atoi(m[1])
+			file = unquote.Replace(m[2])
+		}
+	}
+	return regexp.MustCompile(whole+`:\d+`).ReplaceAllStringFunc(log, func(place string) string {
+		if n, _ := strconv.Atoi(place[len(whole)+1:]); n >= 1 && n <= len(places) {
+			return places[n-1]
+		}
+		return place
+	})
 }

@@ -27,13 +27,13 @@ type context struct {
 	stages driver.Pool[stage]
 
 	mu      sync.Mutex
-	buffers map[uintptr]*buffer
+	buffers map[uintptr]buffer
 	// releases counts released memory objects, whose handles may come back.
 	releases atomic.Uint64
 }
 
 func open(h *hardware, build driver.BuildFunc) (driver.Context, error) {
-	c := &context{hardware: h, build: build, fresh: newFreshPrograms(), buffers: map[uintptr]*buffer{}}
+	c := &context{hardware: h, build: build, fresh: newFreshPrograms(), buffers: map[uintptr]buffer{}}
 	c.stages = driver.Pool[stage]{Create: c.newStage, Destroy: func(s stage) { s.free() }}
 	c.clock = sync.OnceValues(c.readClock)
 	var s status

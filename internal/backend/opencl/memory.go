@@ -37,7 +37,7 @@ func (c *context) Alloc(bytes int64) (uintptr, error) {
 		return 0, err
 	}
 	c.mu.Lock()
-	c.buffers[mem] = &buffer{bytes: bytes}
+	c.buffers[mem] = buffer{bytes, map[region]uintptr{}}
 	c.mu.Unlock()
 	// Other programs use a GPU's memory too. Only a first use finds that out.
 	if c.info.GPU {
@@ -98,9 +98,6 @@ func (c *context) view(base uintptr, r region) (mem uintptr, kept bool, err erro
 	mem, err = c.createView(base, r)
 	if err != nil || len(b.views) == maxKeptViews {
 		return mem, false, err
-	}
-	if b.views == nil {
-		b.views = map[region]uintptr{}
 	}
 	b.views[r] = mem
 	return mem, true, nil

@@ -1,6 +1,8 @@
 package opencl
 
 import (
+	"bytes"
+	"encoding/gob"
 	"fmt"
 	"sync"
 	"unsafe"
@@ -22,9 +24,10 @@ type module struct {
 }
 
 func (c *context) Load(b *toolchain.Binary) (driver.Module, error) {
-	content, err := decode(b.Code)
+	var content code
+	err := gob.NewDecoder(bytes.NewReader(b.Code)).Decode(&content)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("kernflow: not a compiled OpenCL program: %w", err)
 	}
 	m := &module{ctx: c, program: c.takeFresh(b.Code), source: content.Program, facts: content.Kernels}
 	if m.program == 0 && len(content.Binary) > 0 {

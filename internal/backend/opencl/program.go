@@ -1,10 +1,7 @@
 package opencl
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/gob"
-	"fmt"
 	"sync/atomic"
 	"unsafe"
 
@@ -17,7 +14,7 @@ import (
 // codeFormat is part of the compiler's identity. It changes with type code.
 const codeFormat = "format 1"
 
-// code is the content of a toolchain.Binary's Code.
+// code is the content of a toolchain.Binary's Code, which holds it as a gob.
 type code struct {
 	// Binary is the driver's. It is empty for a program with no kernel.
 	Binary []byte
@@ -35,20 +32,6 @@ type kernelFacts struct {
 	Constant []int
 	// Unsupported, unless empty, says why the kernel cannot be launched.
 	Unsupported string
-}
-
-func (c *code) encode() ([]byte, error) {
-	var b bytes.Buffer
-	err := gob.NewEncoder(&b).Encode(c)
-	return b.Bytes(), err
-}
-
-func decode(b []byte) (*code, error) {
-	c := new(code)
-	if err := gob.NewDecoder(bytes.NewReader(b)).Decode(c); err != nil {
-		return nil, fmt.Errorf("kernflow: not a compiled OpenCL program: %w", err)
-	}
-	return c, nil
 }
 
 // fromSource returns a program, which the caller releases, even if its build fails.

@@ -87,7 +87,7 @@ func (q *queue) retireUpload() error {
 }
 
 func (q *queue) Download(dst []byte, src driver.Pointer) error {
-	return q.ctx.transfer(cl.EnqueueReadBuffer, "clEnqueueReadBuffer", q.handle, src, dst)
+	return q.ctx.moveDirectly(q.handle, src, dst, false)
 }
 
 func (q *queue) After(other driver.Queue) error {

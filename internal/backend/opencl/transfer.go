@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kernflow/kernflow/internal/backend/dl"
 	"github.com/kernflow/kernflow/internal/backend/driver"
 )
 
@@ -68,22 +67,19 @@ func (c *context) moveStaged(p driver.Pointer, chunk []byte, upload bool) error 
 	return err
 }
 
+// moveDirectly makes a blocking read or write.
 func (c *context) moveDirectly(queue uintptr, p driver.Pointer, host []byte, upload bool) error {
-	if !upload {
-		return c.transfer(cl.EnqueueReadBuffer, "clEnqueueReadBuffer", queue, p, host)
+	if len(host) == 0 {
+		return nil
 	}
-	if err := c.transfer(cl.EnqueueWriteBuffer, "clEnqueueWriteBuffer", queue, p, host); err != nil {
+	f, call := cl.EnqueueReadBuffer, "clEnqueueReadBuffer"
+	if upload {
+		f, call = cl.EnqueueWriteBuffer, "clEnqueueWriteBuffer"
+	}
+	result := f.Call(queue, p.Base, 1, uintptr(p.Off), uintptr(len(host)), uintptr(unsafe.Pointer(&host[0])), 0, 0, 0)
+	if err := c.checkWait(call, status(result)); err != nil || !upload {
 		return err
 	}
 	// A blocking write promises only that host is free again.
 	return c.checkWait("clFinish", status(cl.Finish.Fast(queue)))
-}
-
-// transfer makes a blocking read or write.
-func (c *context) transfer(f dl.Func, call string, queue uintptr, p driver.Pointer, host []byte) error {
-	if len(host) == 0 {
-		return nil
-	}
-	result := f.Call(queue, p.Base, 1, uintptr(p.Off), uintptr(len(host)), uintptr(unsafe.Pointer(&host[0])), 0, 0, 0)
-	return c.checkWait(call, status(result))
 }
