@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/kernflow/kernflow/internal/pinning"
 )
@@ -81,9 +81,9 @@ func (id *Identity) save(path string) error {
 	if err != nil {
 		return fmt.Errorf("kernflow: the server's key: %w", err)
 	}
-	return WriteSecret(path, string(bytes.Join([][]byte{
+	return WriteSecret(path, string(slices.Concat(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: id.Certificate.Certificate[0]}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 		pem.EncodeToMemory(&pem.Block{Type: tokenBlock, Bytes: []byte(id.Token)}),
-	}, nil)))
+	)))
 }

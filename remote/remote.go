@@ -104,7 +104,13 @@ func Devices(ctx context.Context, url string, opts ...Option) ([]kf.DeviceInfo, 
 // call connects to the server for fn, and tells it the IP address that answered:
 // behind a name there may be several servers.
 func (t *target) call(ctx context.Context, fn func(context.Context, wire.FrontClient, string) error) error {
-	conn, err := t.dial(ctx)
+	config := pinning.Pinned(t.pin)
+	if t.pin == "" {
+		config = &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: t.roots}
+	}
+	config.NextProtos = []string{transport.CommandProtocol}
+	config.ServerName, _, _ = net.SplitHostPort(t.address)
+	conn, err := transport.Dial(ctx, t.address, nil, config)
 	if err != nil {
 		return t.explain(ctx, err)
 	}
@@ -115,16 +121,6 @@ func (t *target) call(ctx context.Context, fn func(context.Context, wire.FrontCl
 	}
 	defer front.Close()
 	return t.explain(ctx, fn(wire.WithSecret(ctx, t.token), wire.NewFrontClient(front), conn.RemoteAddr().String()))
-}
-
-func (t *target) dial(ctx context.Context) (net.Conn, error) {
-	config := pinning.Pinned(t.pin)
-	if t.pin == "" {
-		config = &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: t.roots}
-	}
-	config.NextProtos = []string{transport.CommandProtocol}
-	config.ServerName, _, _ = net.SplitHostPort(t.address)
-	return transport.Dial(ctx, t.address, nil, config)
 }
 
 func (t *target) explain(ctx context.Context, err error) error {

@@ -26,8 +26,6 @@ import (
 type Executor struct {
 	info     op.DeviceInfo
 	endpoint transport.Endpoint
-	conn     *grpc.ClientConn
-	stream   wire.Worker_RunClient
 	bulk     *transport.Bulk
 	out      outbox
 	checks   checks
@@ -35,6 +33,8 @@ type Executor struct {
 	lastID atomic.Uint64
 	// near says that the last fence that was waited for passed within spinTime.
 	near atomic.Bool
+	// unreachable maps an address to the time.Time when the worker last failed to pull from it.
+	unreachable sync.Map
 
 	// alive ends with the session. Its cause is the error of all that comes later.
 	alive   context.Context
@@ -48,8 +48,6 @@ type Executor struct {
 	stats  op.Stats
 	// epoch is when the worker started, by this machine's clock.
 	epoch time.Time
-	// unreachable says when the worker last failed to pull from an address.
-	unreachable map[string]time.Time
 }
 
 var _ op.Executor = (*Executor)(nil)
@@ -61,7 +59,7 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 		return nil, errors.New("its answer has no route to a worker")
 	}
 	x := &Executor{
-		info: session.Info.Decode(), unreachable: map[string]time.Time{},
+		info:     session.Info.Decode(),
 		endpoint: transport.Endpoint{Address: address, Route: transport.Route(session.Route), Pin: session.Pin},
 		calls:    map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{},
 	}
@@ -71,26 +69,26 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 		return nil, err
 	}
 	// Fixed windows also spare each reply the ping that gRPC would size them by.
-	x.conn, err = transport.NewClient(conn,
+	commands, err := transport.NewClient(conn,
 		grpc.WithStaticStreamWindowSize(wire.WindowBytes), grpc.WithStaticConnWindowSize(wire.WindowBytes))
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	x.alive, x.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { x.end(ctx.Err()) })()
-	x.stream, err = wire.NewWorkerClient(x.conn).Run(wire.WithSecret(x.alive, session.Key),
+	stream, err := wire.NewWorkerClient(commands).Run(wire.WithSecret(x.alive, session.Key),
 		grpc.ForceCodecV2(wire.Codec()), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		x.end(err)
 		conn.Close()
-		return nil, errors.Join(err, x.conn.Close())
+		return nil, errors.Join(err, commands.Close())
 	}
 	x.bulk = transport.NewBulk(x.alive, x.endpoint, session.Key)
-	x.out.init(x.alive, x.stream)
+	x.out.init(x.alive, stream)
 	x.running.Go(x.out.send)
 	x.running.Go(func() {
-		_ = x.lose(x.receive())
-		x.conn.Close()
+		_ = x.lose(x.receive(stream))
+		commands.Close()
 	})
 	return x, nil
 }
@@ -112,9 +110,9 @@ func (x *Executor) lose(cause error) error {
 
 var errUnasked = errors.New("the server has answered what nobody asked")
 
-func (x *Executor) receive() error {
+func (x *Executor) receive(stream wire.Worker_RunClient) error {
 	for {
-		reply, err := x.stream.Recv()
+		reply, err := stream.Recv()
 		if err != nil {
 			return err
 		}
@@ -151,13 +149,10 @@ func (x *Executor) deliver(reply *wire.Reply) bool {
 }
 
 // call sends the call that encode returns, and waits for its answer.
-func (x *Executor) call(encode func(*wire.Encoder) (*wire.Call, error)) (*wire.Answer, error) {
+func (x *Executor) call(encode func(*wire.Encoder) *wire.Call) (*wire.Answer, error) {
 	answer := make(chan *wire.Answer, 1)
 	err := x.out.add(func(e *wire.Encoder) error {
-		c, err := encode(e)
-		if err != nil {
-			return err
-		}
+		c := encode(e)
 		c.Id = x.lastID.Add(1)
 		if err := e.Add(&wire.Command{Kind: &wire.Command_Call{Call: c}}); err != nil {
 			return err
@@ -181,7 +176,7 @@ func (x *Executor) call(encode func(*wire.Encoder) (*wire.Call, error)) (*wire.A
 
 // ask is call for a call that names no kernel and no graph.
 func (x *Executor) ask(c *wire.Call) (*wire.Answer, error) {
-	return x.call(func(*wire.Encoder) (*wire.Call, error) { return c, nil })
+	return x.call(func(*wire.Encoder) *wire.Call { return c })
 }
 
 // tell sends a command that has no answer.

@@ -12,9 +12,8 @@ func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
 	if sig, err := x.checks.known(k); err == nil {
 		return sig, nil
 	}
-	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
-		index, err := e.Kernel(k)
-		return &wire.Call{Kind: &wire.Call_LoadKernel{LoadKernel: index}}, err
+	a, err := x.call(func(e *wire.Encoder) *wire.Call {
+		return &wire.Call{Kind: &wire.Call_LoadKernel{LoadKernel: e.Kernel(k)}}
 	})
 	if err != nil {
 		return nil, err
@@ -28,23 +27,16 @@ func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
 
 // Build implements op.Executor.
 func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
-	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
-		index, err := e.Program(p)
-		return &wire.Call{Kind: &wire.Call_BuildProgram{BuildProgram: index}}, err
+	a, err := x.call(func(e *wire.Encoder) *wire.Call {
+		return &wire.Call{Kind: &wire.Call_BuildProgram{BuildProgram: e.Program(p)}}
 	})
 	return wire.Globals(a.GetGlobals()), err
 }
 
 // BuildFor implements op.Executor.
 func (x *Executor) BuildFor(kernels []*op.ForKernel) error {
-	_, err := x.call(func(e *wire.Encoder) (_ *wire.Call, err error) {
-		indices := make([]uint64, len(kernels))
-		for i, k := range kernels {
-			if indices[i], err = e.ForKernel(k); err != nil {
-				return nil, err
-			}
-		}
-		return &wire.Call{Kind: &wire.Call_BuildForKernels{BuildForKernels: &wire.Indices{Indices: indices}}}, nil
+	_, err := x.call(func(e *wire.Encoder) *wire.Call {
+		return &wire.Call{Kind: &wire.Call_BuildForKernels{BuildForKernels: e.ForKernels(kernels)}}
 	})
 	return err
 }
@@ -60,13 +52,11 @@ func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
 	if errors.Is(err, errNotLoaded) {
 		return false, nil
 	}
-	if err != nil || !wait {
-		return err == nil, err
+	if err == nil && wait {
+		_, err = x.call(func(e *wire.Encoder) *wire.Call {
+			return &wire.Call{Kind: &wire.Call_Prepare{Prepare: e.Submit(0, w)}}
+		})
 	}
-	_, err = x.call(func(e *wire.Encoder) (*wire.Call, error) {
-		m, err := e.Submit(0, w)
-		return &wire.Call{Kind: &wire.Call_Prepare{Prepare: m}}, err
-	})
 	return err == nil, err
 }
 
@@ -75,9 +65,8 @@ func (x *Executor) Explain(g *op.Graph, slots *op.Slots) (*op.Explanation, error
 	if err := x.checks.work(&op.Work{Graph: g, Slots: slots}, x.Load); err != nil {
 		return nil, err
 	}
-	a, err := x.call(func(e *wire.Encoder) (*wire.Call, error) {
-		m, err := e.Launch(g, slots)
-		return &wire.Call{Kind: &wire.Call_Explain{Explain: m}}, err
+	a, err := x.call(func(e *wire.Encoder) *wire.Call {
+		return &wire.Call{Kind: &wire.Call_Explain{Explain: e.Launch(g, slots)}}
 	})
 	if err != nil {
 		return nil, err

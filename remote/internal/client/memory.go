@@ -72,10 +72,7 @@ func (x *Executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool,
 		return false, nil
 	}
 	from := other.endpoint
-	x.mu.Lock()
-	failedLately := time.Since(x.unreachable[from.Address]) < retryTime
-	x.mu.Unlock()
-	if failedLately {
+	if failed, ok := x.unreachable.Load(from.Address); ok && time.Since(failed.(time.Time)) < retryTime {
 		return false, nil
 	}
 	granted, err := other.ask(&wire.Call{Kind: &wire.Call_Grant{Grant: wire.NewRange(src)}})
@@ -88,9 +85,7 @@ func (x *Executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool,
 	}}})
 	_ = other.tell(&wire.Command{Kind: &wire.Command_RevokeTicket{RevokeTicket: granted.Ticket}})
 	if a.GetUnreachable() {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.unreachable[from.Address] = time.Now()
+		x.unreachable.Store(from.Address, time.Now())
 		return false, nil
 	}
 	return err == nil, err

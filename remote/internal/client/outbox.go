@@ -60,10 +60,8 @@ func (o *outbox) add(encode func(*wire.Encoder) error) error {
 	if o.alive.Err() != nil {
 		return context.Cause(o.alive)
 	}
-	err := o.encoder.Trim()
-	if err == nil {
-		err = encode(&o.encoder)
-	}
+	o.encoder.Trim()
+	err := encode(&o.encoder)
 	if o.idle || len(o.encoder.Batch) >= eagerBytes {
 		o.signal()
 	}

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -34,11 +36,8 @@ func (x *Executor) NewQueue() (op.Queue, error) {
 
 func (q *queue) Submit(w *op.Work) error {
 	return q.x.out.add(func(e *wire.Encoder) error {
-		m, err := e.Submit(q.id, w)
-		if err != nil {
-			return err
-		}
-		if err = e.Add(&wire.Command{Kind: &wire.Command_Submit{Submit: m}}); err == nil {
+		err := e.Add(&wire.Command{Kind: &wire.Command_Submit{Submit: e.Submit(q.id, w)}})
+		if err == nil {
 			q.unmarked = append(q.unmarked, w)
 		}
 		return err
@@ -143,4 +142,33 @@ func (f *fence) Wait() error {
 		}
 	}
 	return f.passed.Error.Err()
+}
+
+// A waiter spins for at most spinTime, and only with cores to spare for the
+// goroutines that carry its answer.
+const spinTime, minSpinCores = 300 * time.Microsecond, 8
+
+// spinning is held by the one goroutine of the process that may spin.
+var spinning atomic.Bool
+
+// ask sends the fence's mark, and spins if the last answer came soon. The caller
+// then needs no waking, nor the scheduler a goroutine to watch for it.
+func (f *fence) ask() {
+	if !f.asked.IsZero() || f.arrived() {
+		return
+	}
+	f.asked = time.Now()
+	f.x.out.hurry()
+	worthSpinning := f.x.near.Load() && min(runtime.GOMAXPROCS(0), runtime.NumCPU()) >= minSpinCores
+	if !worthSpinning || !spinning.CompareAndSwap(false, true) {
+		return
+	}
+	defer spinning.Store(false)
+	// gRPC's writer is next in line for this thread.
+	runtime.Gosched()
+	for time.Since(f.asked) < spinTime {
+		if f.arrived() {
+			return
+		}
+	}
 }

@@ -24,7 +24,6 @@ func (s *session) call(c *wire.Call) error {
 	case *wire.Call_CloseQueue:
 		q, err := s.queue(kind.CloseQueue)
 		if err == nil {
-			delete(s.queues, q.id)
 			q.close(func(err error) { s.answer(a, err) })
 		}
 		return err
@@ -77,9 +76,10 @@ func (s *session) action(c *wire.Call) (action, error) {
 	case *wire.Call_Explain:
 		return s.explain(kind.Explain)
 	case *wire.Call_Grant:
+		r := kind.Grant.Decode()
 		return func(a *wire.Answer) (err error) {
-			if err = s.buffers.check(kind.Grant.Decode()); err == nil {
-				a.Ticket, err = s.tickets.grant(kind.Grant.Decode())
+			if err = s.buffers.check(r); err == nil {
+				a.Ticket, err = s.tickets.grant(r)
 			}
 			return err
 		}, nil

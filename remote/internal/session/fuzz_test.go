@@ -53,7 +53,7 @@ func seeds() (all []*script) {
 				Domains: []op.Domain{{Extent: op.Points, Size: op.Dim{X: 9 + i, Y: 1, Z: 1}}},
 			}
 			c.submit(1, op.Work{Graph: g, Slots: b, Timing: op.Timing(2 * i)})
-			c.call(&wire.Call{Kind: &wire.Call_Explain{Explain: must(c.Launch(g, b))}})
+			c.call(&wire.Call{Kind: &wire.Call_Explain{Explain: c.Launch(g, b)}})
 		}
 		ok(c.Release(g))
 	}
@@ -67,9 +67,9 @@ func seeds() (all []*script) {
 		{Kind: &wire.Call_OpenQueue{OpenQueue: 3}}, {Kind: &wire.Call_CloseQueue{CloseQueue: 2}},
 		{Kind: &wire.Call_Alloc{Alloc: 100}}, {Kind: &wire.Call_Stats{Stats: &wire.Empty{}}},
 		{Kind: &wire.Call_Write{Write: wire.NewUpload(cell.Range, []byte("data"))}}, {Kind: &wire.Call_Read{Read: wire.NewRange(x.Range)}},
-		{Kind: &wire.Call_LoadKernel{LoadKernel: must(c.Kernel(scale))}}, {Kind: &wire.Call_BuildProgram{}},
-		{Kind: &wire.Call_BuildForKernels{BuildForKernels: &wire.Indices{Indices: []uint64{must(c.ForKernel(add))}}}},
-		{Kind: &wire.Call_Prepare{Prepare: must(c.Submit(0, &op.Work{Op: &ops[0]}))}},
+		{Kind: &wire.Call_LoadKernel{LoadKernel: c.Kernel(scale)}}, {Kind: &wire.Call_BuildProgram{}},
+		{Kind: &wire.Call_BuildForKernels{BuildForKernels: c.ForKernels([]*op.ForKernel{add})}},
+		{Kind: &wire.Call_Prepare{Prepare: c.Submit(0, &op.Work{Op: &ops[0]})}},
 		{Kind: &wire.Call_Grant{Grant: wire.NewRange(x.Range)}},
 	} {
 		c.call(call)

@@ -16,8 +16,6 @@ type buffers struct {
 
 	mu  sync.RWMutex
 	all map[op.BufferID]*buffer
-	// removals counts the buffers removed so far. Only the session's reader uses it.
-	removals uint64
 }
 
 type buffer struct {
@@ -57,7 +55,6 @@ func (b *buffers) remove(id op.BufferID) (free func(), err error) {
 		return nil, fmt.Errorf("there is no buffer %d to free", id)
 	}
 	delete(b.all, id)
-	b.removals++
 	return func() {
 		found.transfers.Wait()
 		b.x.Free(id)
@@ -127,13 +124,6 @@ func (b *buffers) checkValues(values []op.Value) error {
 	return nil
 }
 
-// A verifiedState is what a check of a graph's memory depends on. The check holds
-// until a buffer is removed or the slots change.
-type verifiedState struct {
-	slots    *op.Slots
-	removals uint64
-}
-
 // verify checks that all the memory of some work is the client's.
 func (s *session) verify(w *op.Work, g *wire.HeldGraph) error {
 	switch {
@@ -150,11 +140,10 @@ func (s *session) verify(w *op.Work, g *wire.HeldGraph) error {
 
 func (s *session) verifyGraph(g *wire.HeldGraph) error {
 	last := s.verified[g]
-	now := verifiedState{g.Slots, s.buffers.removals}
-	if last == now {
+	if last == g.Slots {
 		return nil
 	}
-	if last.slots == nil || last.removals != now.removals {
+	if last == nil {
 		if err := s.buffers.check(g.Fixed...); err != nil {
 			return err
 		}
@@ -162,6 +151,6 @@ func (s *session) verifyGraph(g *wire.HeldGraph) error {
 	if err := s.buffers.checkValues(g.Slots.Values); err != nil {
 		return err
 	}
-	s.verified[g] = now
+	s.verified[g] = g.Slots
 	return nil
 }

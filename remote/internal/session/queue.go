@@ -148,6 +148,7 @@ func (q *queue) close(closed func(error)) {
 	work := new(sync.WaitGroup)
 	q.barrier(work)
 	close(q.inbox)
+	delete(q.s.queues, q.id)
 	q.s.addCleanup(work, func() {
 		q.followers.Wait()
 		closed(q.device.Close())

@@ -43,15 +43,16 @@ type session struct {
 	// Only the reader uses these.
 	decoder *wire.Decoder
 	queues  map[uint64]*queue
-	// verified says when each graph's memory was last found to be the client's.
-	verified map[*wire.HeldGraph]verifiedState
+	// verified holds the slots with which each graph's memory was last found to be the
+	// client's. Freeing a buffer empties it.
+	verified map[*wire.HeldGraph]*op.Slots
 	// cleanupsDone is closed when the cleanups so far are done, and their memory is free.
 	cleanupsDone chan struct{}
 
 	waitingBytes *semaphore.Weighted
 	calls, pulls chan struct{}
-	// cleanups holds what is to be done once the work before it has ended.
-	cleanups chan cleanup
+	// cleanups run in order. Each frees something, once the work before it has ended.
+	cleanups chan func()
 	// running counts the goroutines that use the executor.
 	running sync.WaitGroup
 
@@ -73,9 +74,9 @@ func newSession(x *device.Executor, config Config, key string) *session {
 		buffers: buffers{x: x, all: map[op.BufferID]*buffer{}}, tickets: tickets{all: map[ticketHash]*ticket{}},
 		staging: staging{x: x, idle: make(chan hostBlock, maxChunks)},
 		decoder: wire.NewDecoder(config.HeldBytes), queues: map[uint64]*queue{},
-		verified: map[*wire.HeldGraph]verifiedState{}, waitingBytes: semaphore.NewWeighted(maxWaitingBytes),
+		verified: map[*wire.HeldGraph]*op.Slots{}, waitingBytes: semaphore.NewWeighted(maxWaitingBytes),
 		calls: make(chan struct{}, maxCalls), pulls: make(chan struct{}, maxPulls),
-		cleanups: make(chan cleanup, maxWaiting), cleanupsDone: make(chan struct{}),
+		cleanups: make(chan func(), maxWaiting), cleanupsDone: make(chan struct{}),
 	}
 	close(s.cleanupsDone)
 	return s
@@ -106,8 +107,7 @@ func (s *session) run(client stream) error {
 
 // drain returns when nothing uses the executor.
 func (s *session) drain() {
-	for id, q := range s.queues {
-		delete(s.queues, id)
+	for _, q := range s.queues {
 		q.close(func(error) {})
 	}
 	close(s.cleanups)
@@ -165,6 +165,7 @@ func (s *session) execute(c *wire.Command, last bool) error {
 	case *wire.Command_FreeBuffer:
 		free, err := s.buffers.remove(op.BufferID(c.FreeBuffer))
 		if err == nil {
+			clear(s.verified)
 			s.afterWork(free)
 		}
 		return err
@@ -251,13 +252,6 @@ func weight(w *op.Work, g *wire.HeldGraph) (bytes int64) {
 	return min(bytes, maxWaitingBytes)
 }
 
-// A cleanup frees something once work has ended. Cleanups run in order.
-type cleanup struct {
-	work *sync.WaitGroup
-	do   func()
-	done chan struct{}
-}
-
 // afterWork has do called once all the work so far has ended. A client frees only
 // what no work uses, but this way that need not be believed.
 func (s *session) afterWork(do func()) {
@@ -271,14 +265,17 @@ func (s *session) afterWork(do func()) {
 }
 
 func (s *session) addCleanup(work *sync.WaitGroup, do func()) {
-	s.cleanupsDone = make(chan struct{})
-	s.cleanups <- cleanup{work, do, s.cleanupsDone}
+	done := make(chan struct{})
+	s.cleanupsDone = done
+	s.cleanups <- func() {
+		work.Wait()
+		do()
+		close(done)
+	}
 }
 
 func (s *session) runCleanups() {
-	for c := range s.cleanups {
-		c.work.Wait()
-		c.do()
-		close(c.done)
+	for cleanup := range s.cleanups {
+		cleanup()
 	}
 }

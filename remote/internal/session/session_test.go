@@ -84,7 +84,7 @@ func (c *script) add(commands ...*wire.Command) *script {
 }
 
 func (c *script) submit(queue uint64, w op.Work) *script {
-	return c.add(&wire.Command{Kind: &wire.Command_Submit{Submit: must(c.Submit(queue, &w))}})
+	return c.add(&wire.Command{Kind: &wire.Command_Submit{Submit: c.Submit(queue, &w)}})
 }
 
 func (c *script) do(o op.Op) *script { return c.submit(1, op.Work{Op: &o}) }
@@ -230,7 +230,6 @@ func TestReaderLaunchesOnAnIdleDevice(t *testing.T) {
 	s := paperSession(p)
 	must(s.x.Prepare(&op.Work{Op: &o}, true))
 	s.queues[2].close(ok)
-	delete(s.queues, 2)
 	q := s.queues[1]
 	c := &script{beforeEnd: func() {
 		if q.sent != 0 || q.ended.Load() != 1 {

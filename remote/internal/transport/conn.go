@@ -13,14 +13,10 @@ import (
 
 var errSilent = fmt.Errorf("the link has been silent for %v", Patience)
 
-// Conn lies under TLS. It can notice silence, and can gather TLS records, each of
-// which would otherwise cost a system call.
+// Conn lies under TLS. It can gather TLS records, each of which would otherwise cost
+// a system call.
 type Conn struct {
 	net.Conn
-	// watchReads is set at the end that dialled, which reads only when it expects
-	// an answer or a heartbeat.
-	watchReads bool
-
 	// in and out are nil until gather is called.
 	in *bufio.Reader
 	// mu is for TLS, which may write from inside a read or a close.
@@ -36,8 +32,8 @@ func gather(conn net.Conn) *Conn {
 	c := conn.(*tls.Conn).NetConn().(*Conn)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.in = bufio.NewReaderSize(watched{c}, gatherBytes)
-	c.out = bufio.NewWriterSize(watched{c}, gatherBytes)
+	c.in = bufio.NewReaderSize(c.Conn, gatherBytes)
+	c.out = bufio.NewWriterSize(watchedWrites{c.Conn}, gatherBytes)
 	return c
 }
 
@@ -45,7 +41,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if c.in != nil {
 		return c.in.Read(p)
 	}
-	return watched{c}.Read(p)
+	return c.Conn.Read(p)
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
@@ -63,21 +59,20 @@ func (c *Conn) flush() error {
 	return c.out.Flush()
 }
 
-// watched reads and writes without the buffers, and fails after a silence.
-type watched struct{ *Conn }
+// watchedReads fail after a silence. They are for the end that dialled, which reads only
+// when it expects an answer or a heartbeat.
+type watchedReads struct{ net.Conn }
 
-func (w watched) Read(p []byte) (int, error) {
-	raw := w.Conn.Conn
-	if !w.watchReads {
-		return raw.Read(p)
-	}
-	return patiently(raw.SetReadDeadline, raw.Read, p)
+func (w watchedReads) Read(p []byte) (int, error) {
+	return patiently(w.SetReadDeadline, w.Conn.Read, p)
 }
 
-func (w watched) Write(p []byte) (written int, err error) {
-	raw := w.Conn.Conn
+// watchedWrites fail when the other end stops taking them.
+type watchedWrites struct{ net.Conn }
+
+func (w watchedWrites) Write(p []byte) (written int, err error) {
 	for {
-		n, err := patiently(raw.SetWriteDeadline, raw.Write, p[written:])
+		n, err := patiently(w.SetWriteDeadline, w.Conn.Write, p[written:])
 		written += n
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err

@@ -58,7 +58,7 @@ func Dial(ctx context.Context, address string, preamble []byte, config *tls.Conf
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(&Conn{Conn: raw, watchReads: true}, config)
+	conn := tls.Client(&Conn{Conn: watchedReads{raw}}, config)
 	if _, err = raw.Write(preamble); err == nil {
 		err = conn.HandshakeContext(ctx)
 	}

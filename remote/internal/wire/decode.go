@@ -51,7 +51,7 @@ type Decoder struct {
 	graphs     map[uint64]*HeldGraph
 
 	maxBytes, tableBytes, graphBytes int64
-	// err is the first fault in an op or a value. Decoding goes on past it, so whoever
+	// err is the first fault in a command. Decoding goes on past it, so whoever
 	// gives out the result must look here first.
 	err error
 }
@@ -64,7 +64,7 @@ func NewDecoder(maxBytes int64) *Decoder {
 }
 
 // Define carries out a command that changes the decoder's tables or adds a graph.
-func (d *Decoder) Define(c *Command) (err error) {
+func (d *Decoder) Define(c *Command) error {
 	switch kind := c.Kind.(type) {
 	case *Command_Forget:
 		d.Programs, d.Kernels, d.ForKernels = nil, nil, nil
@@ -73,19 +73,21 @@ func (d *Decoder) Define(c *Command) (err error) {
 	case *Command_Graph:
 		return d.addGraph(kind.Graph)
 	case *Command_Program:
-		err = d.addProgram(kind.Program)
+		d.fail(d.addProgram(kind.Program))
 	case *Command_Kernel:
-		err = d.addKernel(kind.Kernel)
+		p, err := d.Programs.At(kind.Kernel.Program)
+		d.fail(err)
+		d.Kernels = append(d.Kernels, &op.Kernel{Program: p, Name: string(kind.Kernel.Name)})
 	case *Command_ForKernel:
-		err = d.addForKernel(kind.ForKernel)
+		m := kind.ForKernel
+		k, err := codegen.NewFor(string(m.Name), string(m.Params), string(m.Body), d.settings(m.Settings))
+		d.fail(err)
+		d.ForKernels = append(d.ForKernels, k)
 	default:
-		err = errors.New("a command is of no known kind")
-	}
-	if err != nil {
-		return err
+		return errors.New("a command is of no known kind")
 	}
 	d.tableBytes += int64(proto.Size(c)) + entryBytes
-	return d.checkHeld()
+	return cmp.Or(d.err, d.checkHeld())
 }
 
 func (d *Decoder) checkHeld() error {
@@ -96,19 +98,18 @@ func (d *Decoder) checkHeld() error {
 	return nil
 }
 
-func settings(list []*Setting) ([]op.Setting, error) {
-	return toolchain.CheckSettings(each(list, func(s *Setting) op.Setting {
+func (d *Decoder) settings(list []*Setting) []op.Setting {
+	checked, err := toolchain.CheckSettings(each(list, func(s *Setting) op.Setting {
 		kind := op.SettingKind(min(s.Kind, 0xff))
 		return op.Setting{Kind: kind, Name: string(s.Name), Value: string(s.Value), Bare: s.Bare}
 	}))
+	d.fail(err)
+	return checked
 }
 
 func (d *Decoder) addProgram(m *Program) error {
-	checked, err := settings(m.Settings)
-	if err != nil {
-		return err
-	}
-	p, err := toolchain.NewProgram(op.Language(min(m.Language, 0xff)), string(m.Source.GetText()), checked)
+	language := op.Language(min(m.Language, 0xff))
+	p, err := toolchain.NewProgram(language, string(m.Source.GetText()), d.settings(m.Settings))
 	if err != nil {
 		return err
 	}
@@ -124,22 +125,6 @@ func (d *Decoder) addProgram(m *Program) error {
 	}
 	d.Programs = append(d.Programs, p)
 	return nil
-}
-
-func (d *Decoder) addKernel(m *Kernel) error {
-	p, err := d.Programs.At(m.Program)
-	d.Kernels = append(d.Kernels, &op.Kernel{Program: p, Name: string(m.Name)})
-	return err
-}
-
-func (d *Decoder) addForKernel(m *ForKernel) error {
-	checked, err := settings(m.Settings)
-	if err != nil {
-		return err
-	}
-	k, err := codegen.NewFor(string(m.Name), string(m.Params), string(m.Body), checked)
-	d.ForKernels = append(d.ForKernels, k)
-	return err
 }
 
 // Table holds the programs or the kernels that a client has defined, in that order.

@@ -42,20 +42,20 @@ func (d *Decoder) addGraph(m *Graph) error {
 	if d.graphs[m.Id] != nil || m.Passes&^uint32(op.AllPasses) != 0 {
 		return fmt.Errorf("graph %d exists, or has passes that do not", m.Id)
 	}
-	g := &HeldGraph{Slots: &op.Slots{Values: each(m.Values, d.value), Domains: each(m.Shapes, d.domain)}}
+	g := &HeldGraph{Slots: &op.Slots{Values: each(m.Values, d.value), Domains: each(m.Domains, d.domain)}}
 	g.Graph = op.Graph{Name: string(m.Name), Passes: op.Passes(m.Passes), Ops: d.ops(m.Ops, g.Slots, 0)}
-	if err := cmp.Or(d.err, g.measure()); err != nil {
+	if err := cmp.Or(d.err, g.checkSlots()); err != nil {
 		return err
 	}
 	g.bytes = entryBytes + int64(len(m.Name)) + g.SlotsBytes
-	g.survey()
+	g.scanOps()
 	d.graphs[m.Id] = g
 	d.graphBytes += g.bytes
 	return d.checkHeld()
 }
 
-// survey finds Fixed, and counts the ops' memory.
-func (g *HeldGraph) survey() {
+// scanOps sets Fixed, and adds the memory that the ops take to bytes.
+func (g *HeldGraph) scanOps() {
 	ends := map[op.BufferID]int64{}
 	_ = op.Walk(g.Ops, func(o *op.Op) error {
 		g.bytes += OpBytes(o)
@@ -73,9 +73,9 @@ func (g *HeldGraph) survey() {
 	}
 }
 
-// measure also makes sure that all mentions of a temporary agree, as the
-// planner sizes it by the first.
-func (g *HeldGraph) measure() error {
+// checkSlots sets SlotsBytes, and makes sure that all mentions of a temporary agree,
+// as the planner sizes it by the first.
+func (g *HeldGraph) checkSlots() error {
 	seen := map[op.BufferID]*op.Value{}
 	g.SlotsBytes = valuesBytes(g.Slots.Values) + int64(len(g.Slots.Domains))*valueBytes
 	for i := range g.Slots.Values {
@@ -101,14 +101,14 @@ func (d *Decoder) graph(id uint64) (*HeldGraph, error) {
 // Launch returns the graph that m names, with its slots brought up to date.
 func (d *Decoder) Launch(m *Launch) (*HeldGraph, error) {
 	g, err := d.graph(m.Graph)
-	if err != nil || len(m.Values)+len(m.Shapes) == 0 {
+	if err != nil || len(m.Values)+len(m.Domains) == 0 {
 		return g, err
 	}
 	g.Slots = &op.Slots{
 		Values:  changed(d, g.Slots.Values, m.Values, d.value),
-		Domains: changed(d, g.Slots.Domains, m.Shapes, d.domain),
+		Domains: changed(d, g.Slots.Domains, m.Domains, d.domain),
 	}
-	return g, cmp.Or(d.err, g.measure())
+	return g, cmp.Or(d.err, g.checkSlots())
 }
 
 // changed leaves slots as they are, and returns a copy if there are changes.

@@ -42,10 +42,10 @@ func (d *Decoder) op(m *Op, slots *op.Slots, depth int) op.Op {
 		o.Kernel, err = d.Kernels.At(m.Kernel)
 	}
 	d.fail(err)
-	if slot := m.Shape.GetSlot(); slot != 0 {
+	if slot := m.Domain.GetSlot(); slot != 0 {
 		o.Domain.Slot = d.slot(slot, len(slots.Domains))
-	} else if m.Shape != nil {
-		o.Domain = d.domain(m.Shape)
+	} else if m.Domain != nil {
+		o.Domain = d.domain(m.Domain)
 	}
 	operand := func(v *Value) op.Value { return d.operand(v, len(slots.Values)) }
 	o.Args, o.Uses = each(m.Args, operand), each(m.Uses, operand)
@@ -123,7 +123,7 @@ func isNumber(t op.Type) bool {
 	}
 }
 
-func (d *Decoder) domain(m *Shape) op.Domain {
+func (d *Decoder) domain(m *Domain) op.Domain {
 	if m.Extent > uint32(op.Blocks) {
 		d.fail(fmt.Errorf("there is no extent %d", m.Extent))
 	}

@@ -81,7 +81,7 @@ func NewSignature(s *op.Signature) *Signature {
 	params := each(s.Params, func(p op.Param) *Param {
 		return &Param{
 			Name: []byte(p.Name), Kind: uint32(p.Kind), Const: p.Const,
-			Type: newType(p.Type), Lane: newType(p.Component), CType: []byte(p.CType),
+			Type: newType(p.Type), Component: newType(p.Component), CType: []byte(p.CType),
 		}
 	})
 	return &Signature{Name: []byte(s.Name), Params: params, Globals: NewGlobals(s.Globals)}
@@ -92,7 +92,7 @@ func (m *Signature) Decode() (*op.Signature, error) {
 	params := each(m.GetParams(), func(p *Param) op.Param {
 		return op.Param{
 			Name: string(p.Name), Kind: op.ParamKind(p.Kind), Const: p.Const,
-			Type: p.Type.decode(), Component: p.Lane.decode(), CType: string(p.CType),
+			Type: p.Type.decode(), Component: p.Component.decode(), CType: string(p.CType),
 		}
 	})
 	if slices.ContainsFunc(params, func(p op.Param) bool { return p.Type.Class == op.Int && !isNumber(p.Type) }) {

@@ -24,7 +24,8 @@ const (
 // already has. Its zero value is ready, for one goroutine at a time.
 //
 // The methods that return part of a command may first add commands of their own.
-// Their result must be given to Add before the next call of Trim or Submit.
+// Their result must be given to Add before the next call of Trim or Submit, and it
+// is Add that reports their errors.
 type Encoder struct {
 	// Batch holds the commands that have not been taken.
 	Batch Batch
@@ -38,7 +39,7 @@ type Encoder struct {
 
 	// direct is used again for each op that stands alone.
 	direct Op
-	// err is the first fault in the ops and values of the current Submit or Launch.
+	// err is the first fault since the last Add. No command is added while it is set.
 	err error
 }
 
@@ -52,52 +53,65 @@ type sentGraph struct {
 	slots *op.Slots
 }
 
-// Add appends a command to the batch.
+func (e *Encoder) fail(err error) { e.err = cmp.Or(e.err, err) }
+
+// Add appends a command to the batch, unless one of its parts could not be encoded.
 func (e *Encoder) Add(c *Command) error {
+	e.add(c)
+	err := e.err
+	e.err = nil
+	return err
+}
+
+func (e *Encoder) add(c *Command) {
+	if e.err != nil {
+		return
+	}
 	size := proto.Size(c)
 	if size > MaxCommandBytes {
-		return fmt.Errorf("%w: a remote device takes a graph or a program of at most %d MiB, not %d",
+		e.err = fmt.Errorf("%w: a remote device takes a graph or a program of at most %d MiB, not %d",
 			op.ErrUnsupported, MaxCommandBytes>>20, size>>20)
+		return
 	}
 	head := protowire.AppendVarint(protowire.AppendTag(e.Batch, commandsField, protowire.BytesType), uint64(size))
 	batch, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(head, c)
 	if err == nil {
 		e.Batch = batch
 	}
-	return err
+	e.err = err
 }
 
 // Trim has the worker forget its kernels if they have grown too many. Those still
 // in use are then sent again.
-func (e *Encoder) Trim() error {
-	if e.tableBytes < maxTableBytes {
-		return nil
+func (e *Encoder) Trim() {
+	if e.tableBytes >= maxTableBytes {
+		e.programs, e.forKernels, e.kernels = nil, nil, nil
+		e.tableBytes = 0
+		e.add(&Command{Kind: &Command_Forget{&Empty{}}})
 	}
-	e.programs, e.forKernels, e.kernels = nil, nil, nil
-	e.tableBytes = 0
-	return e.Add(&Command{Kind: &Command_Forget{&Empty{}}})
 }
 
 // define returns the index of key in a table, and sends its entry if that is new.
-func define[K comparable](e *Encoder, table *map[K]uint64, key K, entry func() isCommand_Kind) (uint64, error) {
+func define[K comparable](e *Encoder, table *map[K]uint64, key K, entry func() isCommand_Kind) uint64 {
 	if index, ok := (*table)[key]; ok {
-		return index, nil
+		return index
 	}
 	before := len(e.Batch)
-	index := uint64(len(*table))
-	if err := e.Add(&Command{Kind: entry()}); err != nil {
-		return 0, err
+	e.add(&Command{Kind: entry()})
+	if e.err != nil {
+		return 0
 	}
 	if *table == nil {
 		*table = map[K]uint64{}
 	}
+	index := uint64(len(*table))
 	(*table)[key] = index
 	e.tableBytes += len(e.Batch) - before + entryBytes
-	return index, nil
+	return index
 }
 
 // Program returns the index of p.
-func (e *Encoder) Program(p *op.Program) (uint64, error) {
+func (e *Encoder) Program(p *op.Program) uint64 {
 	return define(e, &e.programs, p.Key(), func() isCommand_Kind {
 		m := &Program{Language: uint32(p.Language), Source: newFile(p.Name, p.Source)}
 		m.Settings = each(p.Settings, newSetting)
@@ -109,18 +123,19 @@ func (e *Encoder) Program(p *op.Program) (uint64, error) {
 }
 
 // Kernel returns the index of k.
-func (e *Encoder) Kernel(k *op.Kernel) (uint64, error) {
-	program, err := e.Program(k.Program)
-	if err != nil {
-		return 0, err
-	}
+func (e *Encoder) Kernel(k *op.Kernel) uint64 {
+	program := e.Program(k.Program)
 	return define(e, &e.kernels, kernelName{program, k.Name}, func() isCommand_Kind {
 		return &Command_Kernel{&Kernel{Program: program, Name: []byte(k.Name)}}
 	})
 }
 
-// ForKernel returns the index of k.
-func (e *Encoder) ForKernel(k *op.ForKernel) (uint64, error) {
+// ForKernels returns the indices of kernels.
+func (e *Encoder) ForKernels(kernels []*op.ForKernel) *Indices {
+	return &Indices{Indices: each(kernels, e.forKernel)}
+}
+
+func (e *Encoder) forKernel(k *op.ForKernel) uint64 {
 	return define(e, &e.forKernels, k.Key, func() isCommand_Kind {
 		return &Command_ForKernel{&ForKernel{
 			Name: []byte(k.Name), Params: []byte(k.ParamText), Body: []byte(k.Body),
@@ -136,39 +151,33 @@ func newSetting(s op.Setting) *Setting {
 }
 
 // Submit encodes w. The result refers to an upload's bytes.
-func (e *Encoder) Submit(queue uint64, w *op.Work) (*Submit, error) {
+func (e *Encoder) Submit(queue uint64, w *op.Work) *Submit {
 	m := &Submit{Queue: queue, Timing: uint32(w.Timing)}
 	t := w.Transfer
 	switch {
 	case w.Op != nil:
-		e.err = nil
 		m.Work = &Submit_Op{e.op(&e.direct, w.Op, 0)}
-		return m, e.err
 	case w.Graph != nil:
-		launch, err := e.Launch(w.Graph, w.Slots)
-		m.Work = &Submit_Launch{launch}
-		return m, err
+		m.Work = &Submit_Launch{e.Launch(w.Graph, w.Slots)}
 	case t != nil && t.Download:
 		m.Work = &Submit_Download{NewRange(t.Device)}
 	case t != nil:
 		m.Work = &Submit_Upload{NewUpload(t.Device, t.Host)}
 	}
-	return m, nil
+	return m
 }
 
 // op encodes o in m, whose memory it uses again.
 func (e *Encoder) op(m *Op, o *op.Op, depth int) *Op {
 	var kernel uint64
-	var err error
 	switch {
 	case depth > MaxDepth:
-		err = fmt.Errorf("%w: a remote device nests loops and branches at most %d deep", op.ErrUnsupported, MaxDepth)
+		e.fail(fmt.Errorf("%w: a remote device nests loops and branches at most %d deep", op.ErrUnsupported, MaxDepth))
 	case o.Kind == op.ForOp:
-		kernel, err = e.ForKernel(o.For)
+		kernel = e.forKernel(o.For)
 	case o.Kind == op.LaunchOp:
-		kernel, err = e.Kernel(o.Kernel)
+		kernel = e.Kernel(o.Kernel)
 	}
-	e.err = cmp.Or(e.err, err)
 	if e.err != nil {
 		return m
 	}
@@ -178,7 +187,7 @@ func (e *Encoder) op(m *Op, o *op.Op, depth int) *Op {
 		Body: e.ops(o.Body, depth+1), Otherwise: e.ops(o.Else, depth+1),
 	}
 	if o.Domain != (op.Domain{}) {
-		m.Shape = newShape(o.Domain)
+		m.Domain = newDomain(o.Domain)
 	}
 	return m
 }
@@ -212,30 +221,30 @@ func (e *Encoder) value(m *Value, v *op.Value, slot int32) *Value {
 	return m
 }
 
-func newShape(s op.Domain) *Shape {
-	return &Shape{
-		Extent: uint32(s.Extent), Slot: uint32(s.Slot), X: s.Size.X, Y: s.Size.Y, Z: s.Size.Z,
-		ThreadsX: s.Threads.X, ThreadsY: s.Threads.Y, ThreadsZ: s.Threads.Z, SharedBytes: s.SharedBytes,
+func newDomain(d op.Domain) *Domain {
+	return &Domain{
+		Extent: uint32(d.Extent), Slot: uint32(d.Slot), X: d.Size.X, Y: d.Size.Y, Z: d.Size.Z,
+		ThreadsX: d.Threads.X, ThreadsY: d.Threads.Y, ThreadsZ: d.Threads.Z, SharedBytes: d.SharedBytes,
 	}
 }
 
 var noSlots = new(op.Slots)
 
 // Launch names g, with those of the slots that the worker does not have.
-func (e *Encoder) Launch(g *op.Graph, slots *op.Slots) (*Launch, error) {
-	e.err = nil
+func (e *Encoder) Launch(g *op.Graph, slots *op.Slots) *Launch {
 	slots = cmp.Or(slots, noSlots)
-	sent, err := e.graph(g, slots)
-	if err != nil {
-		return nil, err
+	sent := e.graphs[g]
+	if sent == nil {
+		return &Launch{Graph: e.addGraph(g, slots)}
 	}
 	m := &Launch{Graph: sent.id}
 	old := sent.slots
 	if slots == old {
-		return m, nil
+		return m
 	}
 	if len(slots.Values) != len(old.Values) || len(slots.Domains) != len(old.Domains) {
-		return nil, errors.New("kernflow: a graph's number of slots has changed")
+		e.fail(errors.New("kernflow: a graph's number of slots has changed"))
+		return nil
 	}
 	for i := range slots.Values {
 		if slots.Values[i] != old.Values[i] {
@@ -244,43 +253,38 @@ func (e *Encoder) Launch(g *op.Graph, slots *op.Slots) (*Launch, error) {
 	}
 	for i := range slots.Domains {
 		if slots.Domains[i] != old.Domains[i] {
-			s := newShape(slots.Domains[i])
-			s.Slot = uint32(i + 1)
-			m.Shapes = append(m.Shapes, s)
+			domain := slots.Domains[i]
+			domain.Slot = int32(i + 1)
+			m.Domains = append(m.Domains, newDomain(domain))
 		}
-	}
-	if e.err != nil {
-		return nil, e.err
 	}
 	// The change counts as sent, so Add must not refuse it.
 	if proto.Size(m) > MaxCommandBytes/2 {
-		return nil, fmt.Errorf("%w: a remote device takes at most %d MiB of new values in a launch",
-			op.ErrUnsupported, MaxCommandBytes>>21)
+		e.fail(fmt.Errorf("%w: a remote device takes at most %d MiB of new values in a launch",
+			op.ErrUnsupported, MaxCommandBytes>>21))
 	}
-	sent.slots = slots
-	return m, nil
+	if e.err == nil {
+		sent.slots = slots
+	}
+	return m
 }
 
-func (e *Encoder) graph(g *op.Graph, slots *op.Slots) (*sentGraph, error) {
-	if sent := e.graphs[g]; sent != nil {
-		return sent, nil
-	}
+// addGraph sends g with its first slots, and returns its id.
+func (e *Encoder) addGraph(g *op.Graph, slots *op.Slots) uint64 {
 	e.lastGraph++
 	m := &Graph{
 		Id: e.lastGraph, Name: []byte(g.Name), Passes: uint32(g.Passes),
-		Ops: e.ops(g.Ops, 0), Values: e.values(nil, slots.Values), Shapes: each(slots.Domains, newShape),
+		Ops: e.ops(g.Ops, 0), Values: e.values(nil, slots.Values), Domains: each(slots.Domains, newDomain),
 	}
+	e.add(&Command{Kind: &Command_Graph{m}})
 	if e.err != nil {
-		return nil, e.err
-	}
-	if err := e.Add(&Command{Kind: &Command_Graph{m}}); err != nil {
-		return nil, err
+		return 0
 	}
 	if e.graphs == nil {
 		e.graphs = map[*op.Graph]*sentGraph{}
 	}
 	e.graphs[g] = &sentGraph{m.Id, slots}
-	return e.graphs[g], nil
+	return m.Id
 }
 
 // Release has the worker drop g, if it has it.

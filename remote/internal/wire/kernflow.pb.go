@@ -1520,7 +1520,7 @@ func (x *Value) GetData() []byte {
 	return nil
 }
 
-type Shape struct {
+type Domain struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Extent        uint32                 `protobuf:"varint,1,opt,name=extent,proto3" json:"extent,omitempty"`
 	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -1535,20 +1535,20 @@ type Shape struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Shape) Reset() {
-	*x = Shape{}
+func (x *Domain) Reset() {
+	*x = Domain{}
 	mi := &file_kernflow_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Shape) String() string {
+func (x *Domain) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Shape) ProtoMessage() {}
+func (*Domain) ProtoMessage() {}
 
-func (x *Shape) ProtoReflect() protoreflect.Message {
+func (x *Domain) ProtoReflect() protoreflect.Message {
 	mi := &file_kernflow_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1560,68 +1560,68 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Shape.ProtoReflect.Descriptor instead.
-func (*Shape) Descriptor() ([]byte, []int) {
+// Deprecated: Use Domain.ProtoReflect.Descriptor instead.
+func (*Domain) Descriptor() ([]byte, []int) {
 	return file_kernflow_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *Shape) GetExtent() uint32 {
+func (x *Domain) GetExtent() uint32 {
 	if x != nil {
 		return x.Extent
 	}
 	return 0
 }
 
-func (x *Shape) GetSlot() uint32 {
+func (x *Domain) GetSlot() uint32 {
 	if x != nil {
 		return x.Slot
 	}
 	return 0
 }
 
-func (x *Shape) GetX() int64 {
+func (x *Domain) GetX() int64 {
 	if x != nil {
 		return x.X
 	}
 	return 0
 }
 
-func (x *Shape) GetY() int64 {
+func (x *Domain) GetY() int64 {
 	if x != nil {
 		return x.Y
 	}
 	return 0
 }
 
-func (x *Shape) GetZ() int64 {
+func (x *Domain) GetZ() int64 {
 	if x != nil {
 		return x.Z
 	}
 	return 0
 }
 
-func (x *Shape) GetThreadsX() int64 {
+func (x *Domain) GetThreadsX() int64 {
 	if x != nil {
 		return x.ThreadsX
 	}
 	return 0
 }
 
-func (x *Shape) GetThreadsY() int64 {
+func (x *Domain) GetThreadsY() int64 {
 	if x != nil {
 		return x.ThreadsY
 	}
 	return 0
 }
 
-func (x *Shape) GetThreadsZ() int64 {
+func (x *Domain) GetThreadsZ() int64 {
 	if x != nil {
 		return x.ThreadsZ
 	}
 	return 0
 }
 
-func (x *Shape) GetSharedBytes() int64 {
+func (x *Domain) GetSharedBytes() int64 {
 	if x != nil {
 		return x.SharedBytes
 	}
@@ -1634,7 +1634,7 @@ type Op struct {
 	Group []byte                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// An index of the table that the kind calls for.
 	Kernel        uint64   `protobuf:"varint,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
-	Shape         *Shape   `protobuf:"bytes,4,opt,name=shape,proto3" json:"shape,omitempty"`
+	Domain        *Domain  `protobuf:"bytes,4,opt,name=domain,proto3" json:"domain,omitempty"`
 	Args          []*Value `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
 	Uses          []*Value `protobuf:"bytes,6,rep,name=uses,proto3" json:"uses,omitempty"`
 	Body          []*Op    `protobuf:"bytes,7,rep,name=body,proto3" json:"body,omitempty"`
@@ -1694,9 +1694,9 @@ func (x *Op) GetKernel() uint64 {
 	return 0
 }
 
-func (x *Op) GetShape() *Shape {
+func (x *Op) GetDomain() *Domain {
 	if x != nil {
-		return x.Shape
+		return x.Domain
 	}
 	return nil
 }
@@ -1736,8 +1736,8 @@ type Graph struct {
 	Passes uint32                 `protobuf:"varint,3,opt,name=passes,proto3" json:"passes,omitempty"`
 	Ops    []*Op                  `protobuf:"bytes,4,rep,name=ops,proto3" json:"ops,omitempty"`
 	// The first content of its slots.
-	Values        []*Value `protobuf:"bytes,5,rep,name=values,proto3" json:"values,omitempty"`
-	Shapes        []*Shape `protobuf:"bytes,6,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	Values        []*Value  `protobuf:"bytes,5,rep,name=values,proto3" json:"values,omitempty"`
+	Domains       []*Domain `protobuf:"bytes,6,rep,name=domains,proto3" json:"domains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1807,20 +1807,20 @@ func (x *Graph) GetValues() []*Value {
 	return nil
 }
 
-func (x *Graph) GetShapes() []*Shape {
+func (x *Graph) GetDomains() []*Domain {
 	if x != nil {
-		return x.Shapes
+		return x.Domains
 	}
 	return nil
 }
 
 // Launch names a graph, with the slots that differ from its last mention. Here
-// the slot of a value or a shape says where it goes.
+// the slot of a value or a domain says where it goes.
 type Launch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Graph         uint64                 `protobuf:"varint,1,opt,name=graph,proto3" json:"graph,omitempty"`
 	Values        []*Value               `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
-	Shapes        []*Shape               `protobuf:"bytes,3,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	Domains       []*Domain              `protobuf:"bytes,3,rep,name=domains,proto3" json:"domains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1869,9 +1869,9 @@ func (x *Launch) GetValues() []*Value {
 	return nil
 }
 
-func (x *Launch) GetShapes() []*Shape {
+func (x *Launch) GetDomains() []*Domain {
 	if x != nil {
-		return x.Shapes
+		return x.Domains
 	}
 	return nil
 }
@@ -2735,7 +2735,7 @@ type Param struct {
 	Kind          uint32                 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Const         bool                   `protobuf:"varint,3,opt,name=const,proto3" json:"const,omitempty"`
 	Type          *Type                  `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
-	Lane          *Type                  `protobuf:"bytes,5,opt,name=lane,proto3" json:"lane,omitempty"`
+	Component     *Type                  `protobuf:"bytes,5,opt,name=component,proto3" json:"component,omitempty"`
 	CType         []byte                 `protobuf:"bytes,6,opt,name=c_type,json=cType,proto3" json:"c_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2799,9 +2799,9 @@ func (x *Param) GetType() *Type {
 	return nil
 }
 
-func (x *Param) GetLane() *Type {
+func (x *Param) GetComponent() *Type {
 	if x != nil {
-		return x.Lane
+		return x.Component
 	}
 	return nil
 }
@@ -3805,8 +3805,8 @@ const file_kernflow_proto_rawDesc = "" +
 	"\x06length\x18\b \x01(\x03R\x06length\x12\x12\n" +
 	"\x04bits\x18\t \x01(\x04R\x04bits\x12\x12\n" +
 	"\x04data\x18\n" +
-	" \x01(\fR\x04data\"\xd7\x01\n" +
-	"\x05Shape\x12\x16\n" +
+	" \x01(\fR\x04data\"\xd8\x01\n" +
+	"\x06Domain\x12\x16\n" +
 	"\x06extent\x18\x01 \x01(\rR\x06extent\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\f\n" +
 	"\x01x\x18\x03 \x01(\x03R\x01x\x12\f\n" +
@@ -3815,27 +3815,27 @@ const file_kernflow_proto_rawDesc = "" +
 	"\tthreads_x\x18\x06 \x01(\x03R\bthreadsX\x12\x1b\n" +
 	"\tthreads_y\x18\a \x01(\x03R\bthreadsY\x12\x1b\n" +
 	"\tthreads_z\x18\b \x01(\x03R\bthreadsZ\x12!\n" +
-	"\fshared_bytes\x18\t \x01(\x03R\vsharedBytes\"\x94\x02\n" +
+	"\fshared_bytes\x18\t \x01(\x03R\vsharedBytes\"\x97\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\fR\x05group\x12\x16\n" +
-	"\x06kernel\x18\x03 \x01(\x04R\x06kernel\x12(\n" +
-	"\x05shape\x18\x04 \x01(\v2\x12.kernflow.v1.ShapeR\x05shape\x12&\n" +
+	"\x06kernel\x18\x03 \x01(\x04R\x06kernel\x12+\n" +
+	"\x06domain\x18\x04 \x01(\v2\x13.kernflow.v1.DomainR\x06domain\x12&\n" +
 	"\x04args\x18\x05 \x03(\v2\x12.kernflow.v1.ValueR\x04args\x12&\n" +
 	"\x04uses\x18\x06 \x03(\v2\x12.kernflow.v1.ValueR\x04uses\x12#\n" +
 	"\x04body\x18\a \x03(\v2\x0f.kernflow.v1.OpR\x04body\x12-\n" +
-	"\totherwise\x18\b \x03(\v2\x0f.kernflow.v1.OpR\totherwise\"\xbe\x01\n" +
+	"\totherwise\x18\b \x03(\v2\x0f.kernflow.v1.OpR\totherwise\"\xc1\x01\n" +
 	"\x05Graph\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x16\n" +
 	"\x06passes\x18\x03 \x01(\rR\x06passes\x12!\n" +
 	"\x03ops\x18\x04 \x03(\v2\x0f.kernflow.v1.OpR\x03ops\x12*\n" +
-	"\x06values\x18\x05 \x03(\v2\x12.kernflow.v1.ValueR\x06values\x12*\n" +
-	"\x06shapes\x18\x06 \x03(\v2\x12.kernflow.v1.ShapeR\x06shapes\"v\n" +
+	"\x06values\x18\x05 \x03(\v2\x12.kernflow.v1.ValueR\x06values\x12-\n" +
+	"\adomains\x18\x06 \x03(\v2\x13.kernflow.v1.DomainR\adomains\"y\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05graph\x18\x01 \x01(\x04R\x05graph\x12*\n" +
-	"\x06values\x18\x02 \x03(\v2\x12.kernflow.v1.ValueR\x06values\x12*\n" +
-	"\x06shapes\x18\x03 \x03(\v2\x12.kernflow.v1.ShapeR\x06shapes\"\xc2\x04\n" +
+	"\x06values\x18\x02 \x03(\v2\x12.kernflow.v1.ValueR\x06values\x12-\n" +
+	"\adomains\x18\x03 \x03(\v2\x13.kernflow.v1.DomainR\adomains\"\xc2\x04\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1f\n" +
 	"\n" +
@@ -3897,13 +3897,13 @@ const file_kernflow_proto_rawDesc = "" +
 	"\vunreachable\x18\v \x01(\bR\vunreachable\"0\n" +
 	"\x04Type\x12\x14\n" +
 	"\x05class\x18\x01 \x01(\rR\x05class\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x05R\x04size\"\xaa\x01\n" +
+	"\x04size\x18\x02 \x01(\x05R\x04size\"\xb4\x01\n" +
 	"\x05Param\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x14\n" +
 	"\x05const\x18\x03 \x01(\bR\x05const\x12%\n" +
-	"\x04type\x18\x04 \x01(\v2\x11.kernflow.v1.TypeR\x04type\x12%\n" +
-	"\x04lane\x18\x05 \x01(\v2\x11.kernflow.v1.TypeR\x04lane\x12\x15\n" +
+	"\x04type\x18\x04 \x01(\v2\x11.kernflow.v1.TypeR\x04type\x12/\n" +
+	"\tcomponent\x18\x05 \x01(\v2\x11.kernflow.v1.TypeR\tcomponent\x12\x15\n" +
 	"\x06c_type\x18\x06 \x01(\fR\x05cType\"z\n" +
 	"\tSignature\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12*\n" +
@@ -4019,7 +4019,7 @@ var file_kernflow_proto_goTypes = []any{
 	(*Range)(nil),            // 16: kernflow.v1.Range
 	(*Upload)(nil),           // 17: kernflow.v1.Upload
 	(*Value)(nil),            // 18: kernflow.v1.Value
-	(*Shape)(nil),            // 19: kernflow.v1.Shape
+	(*Domain)(nil),           // 19: kernflow.v1.Domain
 	(*Op)(nil),               // 20: kernflow.v1.Op
 	(*Graph)(nil),            // 21: kernflow.v1.Graph
 	(*Launch)(nil),           // 22: kernflow.v1.Launch
@@ -4068,16 +4068,16 @@ var file_kernflow_proto_depIdxs = []int32{
 	12, // 17: kernflow.v1.Program.headers:type_name -> kernflow.v1.File
 	11, // 18: kernflow.v1.Program.settings:type_name -> kernflow.v1.Setting
 	11, // 19: kernflow.v1.ForKernel.settings:type_name -> kernflow.v1.Setting
-	19, // 20: kernflow.v1.Op.shape:type_name -> kernflow.v1.Shape
+	19, // 20: kernflow.v1.Op.domain:type_name -> kernflow.v1.Domain
 	18, // 21: kernflow.v1.Op.args:type_name -> kernflow.v1.Value
 	18, // 22: kernflow.v1.Op.uses:type_name -> kernflow.v1.Value
 	20, // 23: kernflow.v1.Op.body:type_name -> kernflow.v1.Op
 	20, // 24: kernflow.v1.Op.otherwise:type_name -> kernflow.v1.Op
 	20, // 25: kernflow.v1.Graph.ops:type_name -> kernflow.v1.Op
 	18, // 26: kernflow.v1.Graph.values:type_name -> kernflow.v1.Value
-	19, // 27: kernflow.v1.Graph.shapes:type_name -> kernflow.v1.Shape
+	19, // 27: kernflow.v1.Graph.domains:type_name -> kernflow.v1.Domain
 	18, // 28: kernflow.v1.Launch.values:type_name -> kernflow.v1.Value
-	19, // 29: kernflow.v1.Launch.shapes:type_name -> kernflow.v1.Shape
+	19, // 29: kernflow.v1.Launch.domains:type_name -> kernflow.v1.Domain
 	17, // 30: kernflow.v1.Call.write:type_name -> kernflow.v1.Upload
 	16, // 31: kernflow.v1.Call.read:type_name -> kernflow.v1.Range
 	24, // 32: kernflow.v1.Call.build_for_kernels:type_name -> kernflow.v1.Indices
@@ -4100,7 +4100,7 @@ var file_kernflow_proto_depIdxs = []int32{
 	35, // 49: kernflow.v1.Answer.explanation:type_name -> kernflow.v1.Explanation
 	36, // 50: kernflow.v1.Answer.stats:type_name -> kernflow.v1.Stats
 	31, // 51: kernflow.v1.Param.type:type_name -> kernflow.v1.Type
-	31, // 52: kernflow.v1.Param.lane:type_name -> kernflow.v1.Type
+	31, // 52: kernflow.v1.Param.component:type_name -> kernflow.v1.Type
 	32, // 53: kernflow.v1.Signature.params:type_name -> kernflow.v1.Param
 	34, // 54: kernflow.v1.Signature.globals:type_name -> kernflow.v1.Global
 	40, // 55: kernflow.v1.Explanation.launches:type_name -> kernflow.v1.Explanation.Node

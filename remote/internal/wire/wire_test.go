@@ -91,8 +91,9 @@ func TestTablesStayBounded(t *testing.T) {
 	d, body := NewDecoder(maxTableBytes+2<<20), strings.Repeat(" ", 1<<20)
 	for i := range maxTableBytes>>20 + 8 {
 		p := &op.Program{Language: op.CUDA, Name: "a.cu", Source: fmt.Sprint("// \xe9", i%36, body)}
-		must(0, e.Trim())
-		index := must(e.Kernel(&op.Kernel{Program: p, Name: "k"}))
+		e.Trim()
+		index := e.Kernel(&op.Kernel{Program: p, Name: "k"})
+		must(0, e.err)
 		for rest := e.Batch; len(rest) > 0; {
 			e.Batch, rest = rest.Cut()
 			must(0, e.Batch.Each(func(c *Command, _ bool) error { return d.Define(c) }))
@@ -102,6 +103,19 @@ func TestTablesStayBounded(t *testing.T) {
 	}
 }
 
+func TestAddReportsAFaultyPartOnce(t *testing.T) {
+	var e Encoder
+	huge := op.Value{Kind: op.MemoryValue, Type: op.Type{Class: op.Struct, Size: MaxElementBytes + 1}}
+	g := &op.Graph{Ops: []op.Op{{Kind: op.FillOp, Args: []op.Value{huge}}}}
+	for range 2 {
+		err := e.Add(&Command{Kind: &Command_Submit{e.Submit(1, &op.Work{Graph: g})}})
+		if !errors.Is(err, op.ErrUnsupported) || len(e.Batch) > 0 {
+			t.Errorf("the error is %v, and %d bytes were added", err, len(e.Batch))
+		}
+	}
+	must(0, e.Add(&Command{Kind: &Command_Mark{1}}))
+}
+
 func TestLaunchCarriesOnlyChanges(t *testing.T) {
 	k := must(codegen.NewFor("k", "int64_t a", "", nil))
 	g := &op.Graph{Ops: []op.Op{{Kind: op.ForOp, For: k, Domain: op.Domain{Slot: 1}, Args: []op.Value{{Slot: 2}}}}}
@@ -109,7 +123,8 @@ func TestLaunchCarriesOnlyChanges(t *testing.T) {
 	d := NewDecoder(1 << 20)
 	launch := func(a int64) (*Launch, *op.Slots) {
 		b := &op.Slots{Values: []op.Value{op.IntValue(1), op.IntValue(a)}, Domains: []op.Domain{{Size: op.Dim{X: 3}}}}
-		m := sent(must(e.Submit(1, &op.Work{Graph: g, Slots: b})))
+		m := sent(e.Submit(1, &op.Work{Graph: g, Slots: b}))
+		must(0, e.err)
 		must(0, e.Batch.Each(func(c *Command, _ bool) error { return d.Define(c) }))
 		e.Batch = nil
 		var w op.Work
@@ -122,7 +137,7 @@ func TestLaunchCarriesOnlyChanges(t *testing.T) {
 	if m, again := launch(5); again != first || m.Values != nil {
 		t.Errorf("a launch that changes nothing carries %v, or has new slots", m)
 	}
-	if m, _ := launch(6); len(m.Values) != 1 || m.Shapes != nil || first.Values[1].Bits != 5 {
+	if m, _ := launch(6); len(m.Values) != 1 || m.Domains != nil || first.Values[1].Bits != 5 {
 		t.Errorf("a launch with one new value carries %v, and leaves the launch before it %v", m, first)
 	}
 }
