@@ -1,6 +1,10 @@
 package hazard
 
-import "github.com/kernflow/kernflow/internal/op"
+import (
+	"slices"
+
+	"github.com/kernflow/kernflow/internal/op"
+)
 
 // Use is a node's use of the bytes from Lo to Hi of one address space.
 type Use[Space comparable] struct {
@@ -36,14 +40,11 @@ type Edge[Space comparable] struct {
 	Reason string
 
 	// The rest is set if memory is the reason. Use and FromUse are the indices of the
-	// two uses that conflict, or WholeSpace.
+	// two uses that conflict. One that Budget has added comes after the node's own.
 	Use, FromUse int
 	Space        Space
 	Lo, Hi       int64
 }
-
-// WholeSpace is the index of the use that a Graph adds to keep to its Budget.
-const WholeSpace = -1
 
 // Graph finds the edges between nodes that are added in the order of their meaning.
 // The zero Graph is empty.
@@ -76,27 +77,26 @@ type user struct{ node, use int32 }
 // next call. They are in the order of its uses, and several may come from one node.
 func (g *Graph[Space]) Add(uses []Use[Space], barrier Barrier) []Edge[Space] {
 	g.edges = g.edges[:0]
-	var wholes []Use[Space]
+	all := slices.Clip(uses)
 	for i, u := range uses {
 		s := g.space(u.Space)
 		if g.Budget > 0 && s.credit < 0 {
-			wholes = append(wholes, Use[Space]{Space: u.Space, Hi: s.end, Access: u.Access | op.Write})
+			all = append(all, Use[Space]{Space: u.Space, Hi: s.end, Access: u.Access | op.Write})
 			s.credit = 0
 		}
 		s.end = max(s.end, u.Hi)
 		s.credit += g.Budget - g.addEdges(s, u, i)
 	}
-	for _, u := range wholes {
-		g.addEdges(g.space(u.Space), u, WholeSpace)
+	for i := len(uses); i < len(all); i++ {
+		s := g.spaces[all[i].Space]
+		s.credit += g.Budget
+		g.addEdges(s, all[i], i)
 	}
 	g.addBarrierEdges(barrier)
 
 	g.count++
-	for i, u := range uses {
-		g.record(u, i)
-	}
-	for _, u := range wholes {
-		g.record(u, WholeSpace)
+	for i, u := range all {
+		g.spaces[u.Space].Record(u.Lo, u.Hi, u.Access.Writes(), user{int32(g.count), int32(i)})
 	}
 	return g.edges
 }
@@ -143,8 +143,4 @@ func (g *Graph[Space]) addBarrierEdges(barrier Barrier) {
 	if barrier.BeforeAll {
 		g.barriers = []int{g.count}
 	}
-}
-
-func (g *Graph[Space]) record(u Use[Space], index int) {
-	g.spaces[u.Space].Record(u.Lo, u.Hi, u.Access.Writes(), user{int32(g.count), int32(index)})
 }

@@ -51,3 +51,22 @@ func TestBudgetKeepsEdgesLinear(t *testing.T) {
 		t.Errorf("%d writers of rows and as many readers of all have %d edges, want at most %d", rows, edges, most)
 	}
 }
+
+// The use that stands in for a whole space earns credit as any other does.
+func TestBudgetCreditsTheWholeSpace(t *testing.T) {
+	const rows = 4
+	g := Graph[string]{Budget: 2}
+	for row := range int64(rows) {
+		g.Add([]Use[string]{{"table", row, row + 1, op.Write}}, Barrier{})
+	}
+	var standIns []int
+	for reader := range 8 {
+		edges := g.Add([]Use[string]{{"table", 0, rows, op.Read}}, Barrier{})
+		if edges[len(edges)-1].Use > 0 {
+			standIns = append(standIns, reader)
+		}
+	}
+	if !slices.Equal(standIns, []int{5}) {
+		t.Errorf("readers %v count as writing the table, want only 5", standIns)
+	}
+}

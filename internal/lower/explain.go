@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/schedule"
@@ -63,6 +65,10 @@ func (x *explainer) addSteps(list *requestList, l *launch, steps []Step) error {
 		}
 		if err != nil {
 			return err
+		}
+		if s.Kind == UploadOp {
+			// An edge names its first cause, and a buffer tells more than "a Go slice".
+			slices.Reverse(r.Uses[:2])
 		}
 		if last >= first {
 			x.addEdges(list, &r, first)

@@ -119,7 +119,7 @@ func findDependences(fragments []*fragment) {
 		f.index = index
 		for _, e := range edgesTo(f.uses) {
 			on, inRegister := fragments[e.From], false
-			if e.Use != hazard.WholeSpace && e.FromUse != hazard.WholeSpace {
+			if e.Use < len(f.uses) && e.FromUse < len(on.uses) {
 				at := f.uses[e.Use].place
 				inRegister = at.reach != anywhere && at == on.uses[e.FromUse].place
 			}

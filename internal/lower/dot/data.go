@@ -68,7 +68,10 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		uses = append(uses, u)
 	}
 	params := s.Op.Params(sig)
-	for i, o := range s.Operands {
+	for i := range s.Operands {
+		if s.Kind == lower.DownloadOp {
+			i = 1 - i // The device's memory is drawn first, as for an upload.
+		}
 		var param op.Param
 		if i < len(params) {
 			param = params[i]
@@ -77,7 +80,7 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		if param.Overwritten && access == op.ReadWrite {
 			access = op.Write
 		}
-		add(p.operand(o, s.Env), access, param.Name)
+		add(p.operand(s.Operands[i], s.Env), access, param.Name)
 	}
 	for i := 0; sig != nil && i < len(sig.Globals); i++ {
 		g := &sig.Globals[i]
