@@ -40,17 +40,18 @@ type placed struct {
 	clock []int32
 }
 
-// Add adds a node with these edges. It returns the node's lane, and the edges that it
-// must keep, latest first, in the same slice.
-func (r *Reducer[Space]) Add(edges []Edge[Space]) (kept []Edge[Space], lane int) {
-	kept = r.reduce(edges)
-	lane = r.followedLane()
-	if lane == none && len(r.lanes) == r.MaxLanes && r.MaxLanes > 0 {
-		lane = r.oldestLane()
+// Add adds a node with these edges. It returns the edges that it must keep, latest
+// first and in the same slice, and the node's lane.
+func (r *Reducer[Space]) Add(edges []Edge[Space]) ([]Edge[Space], int) {
+	kept := r.reduce(edges)
+	index := r.followedLane()
+	if index == none && len(r.lanes) == r.MaxLanes && r.MaxLanes > 0 {
+		oldest := slices.MinFunc(r.lanes, func(a, b lane) int { return a.last - b.last })
+		index = int(r.nodes[oldest.last].lane)
 		r.resetClock()
-		kept = r.reduce(append(kept, Edge[Space]{From: r.lanes[lane].last, Reason: LaneReason}))
+		kept = r.reduce(append(kept, Edge[Space]{From: oldest.last, Reason: LaneReason}))
 	}
-	return kept, r.place(lane)
+	return kept, r.place(index)
 }
 
 // reduce sets the clock from edges, and drops those that add nothing to it.
@@ -97,15 +98,6 @@ func (r *Reducer[Space]) followedLane() int {
 		}
 	}
 	return best
-}
-
-func (r *Reducer[Space]) oldestLane() (oldest int) {
-	for index, l := range r.lanes {
-		if l.last < r.lanes[oldest].last {
-			oldest = index
-		}
-	}
-	return oldest
 }
 
 // place puts the new node on a lane, or with none on a new one, and returns that.

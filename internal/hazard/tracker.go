@@ -7,6 +7,7 @@ package hazard
 import (
 	"math"
 	"slices"
+	"sort"
 )
 
 // Tracker follows one address space. The zero T stands for nobody, and the zero
@@ -171,22 +172,10 @@ func (t *Tracker[T]) find(x int64) position {
 	if t.chunks == nil {
 		t.chunks = [][]interval[T]{make([]interval[T], 1, 2)}
 	}
-	c := last(len(t.chunks), func(i int) bool { return t.chunks[i][0].start <= x })
+	// A chunk or an interval holds x if it is the first whose successor starts after x.
+	c := sort.Search(len(t.chunks)-1, func(i int) bool { return t.chunks[i+1][0].start > x })
 	chunk := t.chunks[c]
-	return position{c, last(len(chunk), func(i int) bool { return chunk[i].start <= x })}
-}
-
-// last returns the highest index below n that holds, given that 0 does.
-func last(n int, holds func(int) bool) int {
-	lo := 0
-	for n-lo > 1 {
-		if mid := (lo + n) / 2; holds(mid) {
-			lo = mid
-		} else {
-			n = mid
-		}
-	}
-	return lo
+	return position{c, sort.Search(len(chunk)-1, func(i int) bool { return chunk[i+1].start > x })}
 }
 
 func (t *Tracker[T]) each(lo, hi int64, visit func(s *interval[T], lo, hi int64)) {

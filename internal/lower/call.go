@@ -16,6 +16,7 @@ type call struct {
 
 	launches []launch
 	temps    map[*Temp]tempUse
+	leased   []*Temp
 	requests []schedule.Request
 
 	// These are memory that one call leaves to the next.

@@ -7,7 +7,7 @@ import (
 )
 
 // A lowering is a list of steps that has been cut for one device, so that each is one
-// request. Only its sites change once it is made, under the lock of their graph.
+// request. It does not change once it is made.
 type lowering struct {
 	steps    []Step
 	segments []*segment
@@ -106,15 +106,11 @@ func (s *Step) failureOnly() Step {
 func (c *cutter) addSegment(steps []Step) int32 {
 	index := len(c.segments)
 	b := newSegmentBuilder(c.dispatcher)
+	b.at.segment = index
 	graph := c.graphFor(index, b.appendOps(make([]op.Op, 0, len(steps)), steps))
-	for _, st := range b.sites {
-		st.segment = index
-	}
 	c.sites = append(c.sites, b.sites...)
 	c.shape = append(c.shape, graph)
-	c.segments = append(c.segments, &segment{
-		heldGraph: graph, slots: b.slots, domains: b.domains, varying: b.varying, uses: b.uses, err: b.err,
-	})
+	c.segments = append(c.segments, &segment{heldGraph: graph, layout: b.layout, uses: b.uses, err: b.err})
 	return int32(index)
 }
 

@@ -13,15 +13,20 @@ import (
 // values of its slots come from. Only last changes once it is built.
 type segment struct {
 	*heldGraph
-	slots   []slot
-	domains []op.Domain
-	// varying lists the slots that hold a variable or a temporary, by index.
-	varying []int
+	layout
 	// uses lists the first use of each kind of each piece of memory, in order.
 	uses []slotUse
 	err  error
 
 	last atomic.Pointer[slotValues]
+}
+
+// A layout lists the slots and the domains of a segment, or of a site.
+type layout struct {
+	slots   []slot
+	domains []op.Domain
+	// varying lists the slots that hold a variable or a temporary, by index.
+	varying []int
 }
 
 // A slot holds an operand or, if that is nil, a scalar value.
@@ -47,9 +52,7 @@ func (d *Dispatcher) holdGraph(name string, ops []op.Op) *heldGraph {
 
 // A slotTable is the part of a builder that only a segment needs.
 type slotTable struct {
-	slots   []slot
-	domains []op.Domain
-	varying []int
+	layout
 	// at says where in the segment the builder started, and conditional that the step in
 	// hand is inside a loop or a branch that may not run.
 	at          position
@@ -62,8 +65,8 @@ type slotTable struct {
 	sites     []*site
 }
 
-// A position counts the slots and the domains before some point of a segment.
-type position struct{ slots, domains int }
+// A position is the index of a segment, and counts its slots and domains before some point.
+type position struct{ segment, slots, domains int }
 
 func newSegmentBuilder(d *Dispatcher) *builder {
 	return &builder{dispatcher: d, slotTable: &slotTable{slotOf: map[Operand]int32{}, listed: map[slotUse]bool{}}}

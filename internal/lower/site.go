@@ -9,27 +9,26 @@ import (
 // A site is an outermost Dynamic in a segment. It has slots of its own, so if its next
 // result differs only in values, those slots are all that needs to change.
 type site struct {
-	step    *Step
-	segment int
-	// at and conditional say where in the segment it stands.
+	step *Step
+	// at and conditional say where it stands.
 	at          position
 	conditional bool
 	ops         []op.Op
 	uses        []slotUse
 }
 
-// build builds the site's ops from step, apart from the rest of its segment.
-func (st *site) build(d *Dispatcher, step *Step) (*builder, []op.Op) {
+// build builds the site's ops, apart from the rest of its segment.
+func (st *site) build(d *Dispatcher) (*builder, []op.Op) {
 	b := newSegmentBuilder(d)
 	b.at, b.conditional, b.inDynamic = st.at, st.conditional, true
-	b.fail(step.Failure)
-	return b, b.appendOps(nil, step.Inner)
+	b.fail(st.step.Failure)
+	return b, b.appendOps(nil, st.step.Inner)
 }
 
 // addSite adds a Dynamic to a segment, and returns its ops.
 func (b *builder) addSite(s *Step) []op.Op {
-	st := &site{step: s, at: position{len(b.slots), len(b.domains)}, conditional: b.conditional}
-	inner, ops := st.build(b.dispatcher, s)
+	st := &site{step: s, at: position{b.at.segment, len(b.slots), len(b.domains)}, conditional: b.conditional}
+	inner, ops := st.build(b.dispatcher)
 	st.ops, st.uses = ops, inner.uses
 	b.fail(inner.err)
 	b.sites = append(b.sites, st)
@@ -47,25 +46,22 @@ func (x *expander) refresh(l *lowering) *lowering {
 		return nil
 	}
 	fresh := l
-	var rebuilt map[*site]*Step
-	for _, st := range l.sites {
+	for i, st := range l.sites {
 		if !x.siteChanged(st) {
 			continue
 		}
 		if fresh == l {
-			fresh, rebuilt = new(*l), map[*site]*Step{}
-			fresh.segments = slices.Clone(l.segments)
+			fresh = new(*l)
+			fresh.segments, fresh.sites = slices.Clone(l.segments), slices.Clone(l.sites)
 		}
-		if old := l.segments[st.segment]; fresh.segments[st.segment] == old {
-			fresh.segments[st.segment] = old.clone()
+		index := st.at.segment
+		if old := l.segments[index]; fresh.segments[index] == old {
+			fresh.segments[index] = old.clone()
 		}
-		rebuilt[st] = x.rebuild(st, fresh.segments[st.segment])
-		if rebuilt[st] == nil {
+		fresh.sites[i] = new(*st)
+		if !x.rebuild(fresh.sites[i], fresh.segments[index]) {
 			return nil
 		}
-	}
-	for st, step := range rebuilt {
-		st.step = step
 	}
 	return fresh
 }
@@ -93,33 +89,29 @@ func (x *expander) siteChanged(st *site) bool {
 }
 
 func (seg *segment) clone() *segment {
-	return &segment{
-		heldGraph: seg.heldGraph, varying: seg.varying, uses: seg.uses,
-		slots: slices.Clone(seg.slots), domains: slices.Clone(seg.domains),
-	}
+	own := layout{slices.Clone(seg.slots), slices.Clone(seg.domains), seg.varying}
+	return &segment{heldGraph: seg.heldGraph, layout: own, uses: seg.uses}
 }
 
-// rebuild puts a site's new values in seg and returns its new step, or nil if more
+// rebuild gives a site its new step, and puts its values in seg. It reports false if more
 // than values have changed.
-func (x *expander) rebuild(st *site, seg *segment) *Step {
+func (x *expander) rebuild(st *site, seg *segment) bool {
 	inner := expander{snapshot: x.snapshot, dispatcher: x.dispatcher, outer: x.outer}
-	step := &inner.expand(nil, st.step.Env, st.step.Expr)[0]
-	if step.needsHost || inner.graphs != nil || inner.copied != nil {
-		return nil
+	st.step = &inner.expand(nil, st.step.Env, st.step.Expr)[0]
+	if st.step.needsHost || inner.graphs != nil || inner.copied != nil {
+		return false
 	}
-	b, ops := st.build(x.dispatcher, step)
+	b, ops := st.build(x.dispatcher)
 	if b.err != nil || !sameOps(ops, st.ops) || !slices.Equal(b.uses, st.uses) {
-		return nil
+		return false
 	}
-	slots := seg.slots[st.at.slots:]
-	for i, s := range b.slots {
-		if varies(s.operand) != varies(slots[i].operand) {
-			return nil
-		}
+	slots := seg.slots[st.at.slots:][:len(b.slots)]
+	if !slices.EqualFunc(b.slots, slots, func(a, b slot) bool { return varies(a.operand) == varies(b.operand) }) {
+		return false
 	}
 	copy(slots, b.slots)
 	copy(seg.domains[st.at.domains:], b.domains)
-	return step
+	return true
 }
 
 func sameOps(a, b []op.Op) bool {

@@ -26,7 +26,8 @@ type slotValues struct {
 // slotValues returns the values of a segment's slots: the last ones, if they still hold.
 func (c *call) slotValues(seg *segment, bindings []Binding) *slotValues {
 	last := seg.last.Load()
-	if last != nil && c.stillHolds(seg, last, bindings) {
+	holds := func(index int, old *Content) bool { return c.content(seg.slots[index].operand, bindings) == old }
+	if last != nil && slices.EqualFunc(seg.varying, last.contents, holds) {
 		return last
 	}
 	v := c.fillSlots(seg, bindings)
@@ -39,21 +40,13 @@ func (c *call) slotValues(seg *segment, bindings []Binding) *slotValues {
 	return v
 }
 
-func (c *call) stillHolds(seg *segment, v *slotValues, bindings []Binding) bool {
-	for i, index := range seg.varying {
-		if c.content(seg.slots[index].operand, bindings) != v.contents[i] {
-			return false
-		}
-	}
-	return true
-}
-
 func (c *call) fillSlots(seg *segment, bindings []Binding) *slotValues {
 	v, n := new(slotValues), len(seg.slots)
 	v.contents = slices.Grow(v.content[:0], len(seg.varying))
 	v.buffers = slices.Grow(v.buffer[:0], n)[:n]
 	v.slots = op.Slots{Values: slices.Grow(v.value[:0], n)[:n], Domains: seg.domains}
-	var scratch scratchIDs
+	// scratch numbers the temporaries that are left to the planner.
+	scratch := map[*Temp]op.BufferID{}
 	for i, s := range seg.slots {
 		value, err := s.value, error(nil)
 		buffer, _ := s.operand.(*Buffer)
@@ -61,7 +54,9 @@ func (c *call) fillSlots(seg *segment, bindings []Binding) *slotValues {
 			content := c.content(s.operand, bindings)
 			v.contents = append(v.contents, content)
 			if content == nil {
-				value, err = scratch.value(s.operand.(*Temp))
+				t := s.operand.(*Temp)
+				scratch[t] = cmp.Or(scratch[t], op.TempBuffer(len(scratch)))
+				value, err = op.Memory(t.Type, op.Range{Buffer: scratch[t], Len: t.Bytes}), t.Err
 			} else {
 				buffer = content.Buffer
 				value, err = content.resolve(s.operand)

@@ -61,64 +61,48 @@ func (t *Temp) release(s *schedule.Stream) {
 	}
 }
 
-// scratchIDs numbers the temporaries of a segment that are left to the planner.
-type scratchIDs map[*Temp]op.BufferID
-
-func (ids *scratchIDs) value(t *Temp) (op.Value, error) {
-	if *ids == nil {
-		*ids = scratchIDs{}
-	}
-	id, known := (*ids)[t]
-	if !known {
-		id = op.TempBuffer(len(*ids))
-		(*ids)[t] = id
-	}
-	return op.Memory(t.Type, op.Range{Buffer: id, Len: t.Bytes}), t.Err
-}
-
-// A tempUse says how a call uses a temporary: content is set if it has a buffer.
+// A tempUse says how a call uses a temporary: content is set if it has a buffer, and
+// otherwise user numbers the one segment that has it to itself.
 type tempUse struct {
-	user    segmentRun
+	user    int
 	content *Content
 }
 
-// A segmentRun is a segment that runs exactly once in a launch. The zero value stands
-// for any other user.
-type segmentRun struct {
-	launch *launch
-	step   *Step
-}
+// needsBuffer stands for any user but a segment that runs exactly once.
+const needsBuffer = 0
 
 // findTemps gives a buffer to each temporary of the call that needs one.
 func (c *call) findTemps() {
+	user := needsBuffer
 	for i := range c.launches {
 		l := &c.launches[i]
 		for j := range l.steps {
 			s := &l.steps[j]
-			c.noteTemps(l, s, segmentRun{l, s})
-			repeated := func(inner *Step) { c.noteTemps(l, inner, segmentRun{}) }
+			user++
+			c.noteTemps(l, s, user)
+			repeated := func(inner *Step) { c.noteTemps(l, inner, needsBuffer) }
 			eachStep(s.Inner, repeated)
 			eachStep(s.Otherwise, repeated)
 		}
 	}
 }
 
-func (c *call) noteTemps(l *launch, s *Step, run segmentRun) {
+func (c *call) noteTemps(l *launch, s *Step, user int) {
 	if seg := l.segment(s); seg != nil {
 		for _, index := range seg.varying {
-			c.noteTemp(seg.slots[index].operand, run)
+			c.noteTemp(seg.slots[index].operand, user)
 		}
 		return
 	}
 	for _, operand := range s.Operands {
-		c.noteTemp(operand, segmentRun{})
+		c.noteTemp(operand, needsBuffer)
 	}
 	for _, use := range s.Declared() {
-		c.noteTemp(use.Operand, segmentRun{})
+		c.noteTemp(use.Operand, needsBuffer)
 	}
 }
 
-func (c *call) noteTemp(operand Operand, user segmentRun) {
+func (c *call) noteTemp(operand Operand, user int) {
 	t, isTemp := operand.(*Temp)
 	if !isTemp {
 		return
@@ -127,7 +111,7 @@ func (c *call) noteTemp(operand Operand, user segmentRun) {
 		c.temps = map[*Temp]tempUse{}
 	}
 	use, seen := c.temps[t]
-	onlyUser := user != segmentRun{} && (!seen || use.user == user)
+	onlyUser := user != needsBuffer && (!seen || use.user == user)
 	switch {
 	case use.content != nil:
 	case onlyUser:
@@ -136,26 +120,18 @@ func (c *call) noteTemp(operand Operand, user segmentRun) {
 		content := t.acquire(c.stream)
 		c.temps[t] = tempUse{content: content}
 		if content.Buffer != nil {
+			c.leased = append(c.leased, t)
 			c.requests = append(c.requests, zeroing(content.Buffer))
 		}
 	}
 }
 
-// returnTemps gives back the buffers of temporaries once the call's task has ended.
+// returnTemps gives back the buffers of temporaries once task, which may be nil, has ended.
 func (c *call) returnTemps(task *schedule.Task) {
-	var leased []*Temp
-	for t, use := range c.temps {
-		if use.content != nil && use.content.Buffer != nil {
-			leased = append(leased, t)
-		}
+	if c.leased == nil {
+		return
 	}
-	if leased != nil {
-		releaseTemps(leased, c.stream, task)
-	}
-}
-
-// releaseTemps releases temporaries once task, which may be nil, has ended.
-func releaseTemps(temps []*Temp, stream *schedule.Stream, task *schedule.Task) {
+	temps, stream := c.leased, c.stream
 	release := func() {
 		for _, t := range temps {
 			t.release(stream)

@@ -42,11 +42,11 @@ type group struct {
 	// These say whether limitsGrid, and isLargeGather, hold for any of its fragments.
 	limitsGrid, hasLargeGather bool
 
-	// These are set once fusion has ended. uses is the result of mergedUses, order and
-	// loop are those of findLoads, and id is the ID of its node.
+	// These are set once fusion has ended. uses is the result of mergedUses, and id is the
+	// ID of its node. By findLoads's numbers, no group before firstReader sees its stores.
 	uses        []use
-	order, loop int
 	id          int
+	firstReader int
 }
 
 // A register holds an element or a cell while a kernel runs. It counts its uses, and the stores among them.

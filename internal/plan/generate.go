@@ -11,7 +11,7 @@ import (
 type generator struct {
 	*emitter
 	node   Node
-	kernel codegen.Kernel
+	kernel *codegen.Kernel
 }
 
 func (e *emitter) generate(g *group) {
@@ -19,7 +19,7 @@ func (e *emitter) generate(g *group) {
 	gen := generator{
 		emitter: e,
 		node:    Node{Kind: GeneratedNode, ID: g.id, group: g},
-		kernel: codegen.Kernel{
+		kernel: &codegen.Kernel{
 			Count: codegen.None, Axes: [3]int{codegen.None, codegen.None, codegen.None}, Report: codegen.None,
 			Steps: make([]codegen.Step, 0, len(g.fragments)),
 		},
@@ -47,8 +47,7 @@ func (e *emitter) generate(g *group) {
 		e.plan.Report = e.scratch.in(e.scratch.newBlock(), op.Int64, ReportBytes)
 		gen.kernel.Report = gen.address(e.plan.Report, true)
 	}
-	kernel := gen.kernel
-	gen.node.Kernel = &kernel
+	gen.node.Kernel = gen.kernel
 	e.nodes = append(e.nodes, gen.node)
 }
 
@@ -86,7 +85,7 @@ func (gen *generator) address(v *op.Value, written bool) int {
 
 // declare gives a place its register, and notes what the node then uses.
 func (gen *generator) declare(g *group, u *use) {
-	k, typ := &gen.kernel, gen.slots.Value(u.value).Type
+	k, typ := gen.kernel, gen.slots.Value(u.value).Type
 	switch u.reach {
 	case byCell:
 		param := func(v *op.Value, access op.Access) int {

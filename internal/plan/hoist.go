@@ -17,7 +17,8 @@ func (p *planner) hoist(groups []*group) []*group {
 	if !p.has(op.PassHoist) || !p.Conditionals {
 		return groups
 	}
-	var keys []valueKey
+	var setters []*fragment
+	cells := map[valueKey]*op.Value{}
 	users := map[valueKey]int{}
 	last := map[valueKey]*group{}
 	eachFragment(groups, func(f *fragment) {
@@ -29,19 +30,14 @@ func (p *planner) hoist(groups []*group) []*group {
 			last[key] = f.group
 			users[key]++
 			if users[key] == minHoistedUsers {
-				keys = append(keys, key)
+				cells[key] = p.scratch.cell(key.as)
+				owner, variable := &op.Op{Kind: op.RepeatOp}, &op.Value{Slot: key.slot}
+				setters = append(setters, p.control(owner, codegen.Fill(key.as), cells[key], variable))
 			}
 		})
 	})
-	if len(keys) == 0 {
+	if len(setters) == 0 {
 		return groups
-	}
-	cells := map[valueKey]*op.Value{}
-	var setters []*fragment
-	for _, key := range keys {
-		cells[key] = p.scratch.cell(key.as)
-		setter := p.control(&op.Op{Kind: op.RepeatOp}, codegen.Fill(key.as), cells[key], &op.Value{Slot: key.slot})
-		setters = append(setters, setter)
 	}
 	eachFragment(groups, func(f *fragment) {
 		p.eachScalar(f, func(i int, key valueKey) {
@@ -51,7 +47,7 @@ func (p *planner) hoist(groups []*group) []*group {
 			}
 		})
 	})
-	p.note(fmt.Sprintf("%d variables that many kernels take are patched in one place", len(keys)))
+	p.note(fmt.Sprintf("%d variables that many kernels take are patched in one place", len(setters)))
 	return slices.Concat(p.fuse(setters), groups)
 }
 

@@ -7,20 +7,18 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// Keys tells which Slots of one graph can share a plan.
-type Keys struct {
-	// constant holds the buffers that the graph's ops name themselves.
-	constant map[op.BufferID]bool
-}
+// Keys tells which Slots of one graph can share a plan. It holds the buffers that
+// the graph's ops name themselves.
+type Keys map[op.BufferID]bool
 
 // NewKeys returns the Keys of a graph. compiled is as in Options.
 func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
-	k := Keys{map[op.BufferID]bool{}}
-	eachValue(ops, func(v *op.Value) { k.constant[v.Buffer] = true })
+	k := Keys{}
+	eachValue(ops, func(v *op.Value) { k[v.Buffer] = true })
 	_ = op.Walk(ops, func(o *op.Op) error {
 		if o.Kind == op.LaunchOp {
 			for _, g := range compiled(o.Kernel).Signature.Globals {
-				k.constant[g.Buffer] = true
+				k[g.Buffer] = true
 			}
 		}
 		return nil
@@ -54,7 +52,7 @@ func (k Keys) Key(b *op.Slots) string {
 		s := shared[v.Buffer]
 		switch {
 		case v.Kind != op.MemoryValue:
-		case k.constant[v.Buffer] || v.Buffer.IsTemp():
+		case k[v.Buffer] || v.Buffer.IsTemp():
 			add(0, int64(v.Buffer), v.Off)
 		case s.users > 1:
 			add(1, int64(s.first), v.Off-b.Values[s.first].Off)

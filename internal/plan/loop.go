@@ -122,24 +122,12 @@ func (p *planner) expandLoop(list []*fragment, o *op.Op, cond *op.Value) []*frag
 	if rounds > 1 {
 		p.note(fmt.Sprintf("%s runs up to %d rounds each time round its body", o.Name(), rounds))
 	}
-	return p.loop(list, o, cond, limit, func(flag *op.Value, test func() *fragment) (body []*fragment) {
-		for range rounds {
-			var g guard
-			if rounds > 1 {
-				p.lastRound++
-				g = guard{flag, p.lastRound}
-			}
-			body = append(p.expand(body, o.Body, g), test())
-		}
-		return body
-	})
+	return p.loop(list, o, cond, limit, rounds, 1)
 }
 
-// loop adds a WhileNode and the fragments that start it. fill returns the body, which
-// must run test after each round.
-func (p *planner) loop(list []*fragment, o *op.Op, cond *op.Value, limit int64,
-	fill func(flag *op.Value, test func() *fragment) []*fragment,
-) []*fragment {
+// loop adds a WhileNode and the fragments that start it. Its body holds a number of parts,
+// each of some rounds and then a test. limit is the most parts that may run.
+func (p *planner) loop(list []*fragment, o *op.Op, cond *op.Value, limit int64, parts int, rounds int64) []*fragment {
 	count, flag := p.scratch.cell(op.Int64), p.scratch.cell(op.Int32)
 	bound := op.IntValue(limit)
 	test := func() *fragment {
@@ -149,7 +137,15 @@ func (p *planner) loop(list []*fragment, o *op.Op, cond *op.Value, limit int64,
 		return p.firstElement(p.control(o, whileKernel(), count, &bound, flag, cond), cond)
 	}
 	node := &fragment{node: WhileNode, op: o, args: []*op.Value{flag}}
-	node.body = p.signal(fill(flag, test), node)
+	for range parts {
+		var g guard
+		if parts > 1 {
+			p.lastRound++
+			g = guard{flag, p.lastRound}
+		}
+		node.body = append(p.expandRounds(node.body, o, rounds, g), test())
+	}
+	node.body = p.signal(node.body, node)
 	if cond != nil && !p.Conditionals {
 		p.note(o.Name() + " is steered from the host, as this device has no loops of its own")
 	}
@@ -161,26 +157,18 @@ func (p *planner) loop(list []*fragment, o *op.Op, cond *op.Value, limit int64,
 // rounds that are left over after it.
 func (p *planner) expandRepeat(list []*fragment, o *op.Op, g guard) []*fragment {
 	total, rounds := p.slots.Domain(&o.Domain).Size.X, p.repeatRounds(o)
-	repeat := func(list []*fragment, n int64) []*fragment {
-		for range n {
-			list = p.expand(list, o.Body, g)
-		}
-		return list
-	}
 	switch {
 	case o.Domain.Slot != 0 && p.Conditionals:
 		return p.expandLoop(list, o, nil)
 	case len(o.Body) == 0:
 		return list
 	case p.inlines(o):
-		return repeat(list, total)
+		return p.expandRounds(list, o, total, g)
 	case p.Conditionals:
-		list = p.loop(list, o, nil, total/rounds, func(_ *op.Value, test func() *fragment) []*fragment {
-			return append(repeat(nil, rounds), test())
-		})
+		list = p.loop(list, o, nil, total/rounds, 1, rounds)
 	default:
 		flag := p.scratch.cell(op.Int32)
-		node := &fragment{node: WhileNode, op: o, args: []*op.Value{flag}, body: repeat(nil, rounds)}
+		node := &fragment{node: WhileNode, op: o, args: []*op.Value{flag}, body: p.expandRounds(nil, o, rounds, g)}
 		list = append(list, p.enclose(node))
 	}
 	node := list[len(list)-1]
@@ -188,7 +176,14 @@ func (p *planner) expandRepeat(list []*fragment, o *op.Op, g guard) []*fragment 
 	if rounds > 1 {
 		p.note(fmt.Sprintf("%s runs %d rounds each time round its body", o.Name(), rounds))
 	}
-	return repeat(list, total%rounds)
+	return p.expandRounds(list, o, total%rounds, g)
+}
+
+func (p *planner) expandRounds(list []*fragment, loop *op.Op, rounds int64, g guard) []*fragment {
+	for range rounds {
+		list = p.expand(list, loop.Body, g)
+	}
+	return list
 }
 
 // repeatRounds is how many rounds of a Repeat one body may hold.

@@ -139,7 +139,7 @@ type Arg struct {
 type planner struct {
 	Options
 	slots   *op.Slots
-	plan    Plan
+	plan    *Plan
 	scratch scratch
 	// lastRound numbers the guarded rounds of loops, and lastOrder the groups.
 	lastRound, lastOrder int
@@ -147,15 +147,13 @@ type planner struct {
 
 // Build plans ops that have passed op's Check with these slots.
 func Build(ops []op.Op, b *op.Slots, opts Options) *Plan {
-	p := &planner{Options: opts, slots: b}
+	p := &planner{Options: opts, slots: b, plan: new(Plan)}
 	groups := p.fuse(p.expandGraph(ops))
 	groups = p.hoist(groups)
 	p.findLoads(groups, noLoop)
 	p.plan.Nodes = p.emit(groups)
 	p.plan.Scratch, p.plan.ScratchBytes = p.scratch.layout()
-	// A copy lets the planner's tables go.
-	plan := p.plan
-	return &plan
+	return p.plan
 }
 
 func (p *planner) has(pass op.Passes) bool { return p.Passes&pass != 0 }

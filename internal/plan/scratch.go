@@ -34,7 +34,7 @@ type scratch struct {
 
 type block struct {
 	bytes int64
-	// lastLoad is the order of the last group that needs the block's content.
+	// lastLoad is the number of the last group that needs the block's content.
 	lastLoad int
 	// used says that some kernel takes its address.
 	used bool
@@ -156,21 +156,22 @@ func (p *planner) overwrites(o *op.Op, temp op.BufferID) bool {
 const noLoop = 0
 
 // findLoads numbers the groups in the order that they run, and notes the last
-// that needs each block. loop is the order of the outermost loop around groups.
+// that needs each block. loop is the number of the outermost loop around groups.
 func (p *planner) findLoads(groups []*group, loop int) {
 	for _, g := range groups {
 		p.lastOrder++
-		g.order, g.loop = p.lastOrder, loop
+		g.firstReader = cmp.Or(loop, p.lastOrder+1)
 		if f := g.fragments[0]; f.body != nil {
+			inner := loop
 			if loop == noLoop && f.node == WhileNode {
-				g.loop = g.order
+				inner = p.lastOrder
 			}
-			p.findLoads(g.body, g.loop)
+			p.findLoads(g.body, inner)
 			continue
 		}
 		for _, u := range g.mergedUses() {
 			if u.Buffer.IsTemp() && (u.Reads() || u.reach != byElement) {
-				p.scratch.block(u.Buffer).lastLoad = g.order
+				p.scratch.block(u.Buffer).lastLoad = p.lastOrder
 			}
 		}
 	}
@@ -178,12 +179,5 @@ func (p *planner) findLoads(groups []*group, loop int) {
 
 // isDeadStore reports whether nothing can read what g would store to an array.
 func (p *planner) isDeadStore(g *group, u *use) bool {
-	if !u.Buffer.IsTemp() || !p.has(op.PassScratch) {
-		return false
-	}
-	lastLoad := p.scratch.block(u.Buffer).lastLoad
-	if g.loop != noLoop {
-		return lastLoad < g.loop
-	}
-	return lastLoad <= g.order
+	return u.Buffer.IsTemp() && p.has(op.PassScratch) && p.scratch.block(u.Buffer).lastLoad < g.firstReader
 }

@@ -38,11 +38,8 @@ type use struct {
 // scalar variable, which steps can only read.
 type space any
 
-// hostSpace is the space of all Go slices, and hostRange the key of one.
-type (
-	hostSpace struct{}
-	hostRange struct{ lo, hi int64 }
-)
+// hostSpace is the space of all Go slices.
+type hostSpace struct{}
 
 // whole returns a use of all of the datum with this key, which is d if it is new.
 func (p *picture) whole(key space, d datum) use {
@@ -110,9 +107,9 @@ func (p *picture) operand(o lower.Operand, env *lower.Env) (u use) {
 	case *lower.Temp:
 		return p.whole(o, datum{kind: scratchDatum, note: array(o.Type, o.Bytes)})
 	case *lower.Slice:
-		r := hostRange{o.Address, o.Address + int64(len(o.Bytes))}
-		u = p.whole(r, datum{kind: hostDatum, note: fmt.Sprint(len(o.Bytes), " bytes")})
-		u.Space, u.Lo, u.Hi = hostSpace{}, r.lo, r.hi
+		bytes := hazard.Use[space]{Space: hostSpace{}, Lo: o.Address, Hi: o.Address + int64(len(o.Bytes))}
+		u = p.whole(bytes, datum{kind: hostDatum, note: fmt.Sprint(len(o.Bytes), " bytes")})
+		u.Use = bytes
 	}
 	return u
 }

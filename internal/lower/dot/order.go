@@ -22,22 +22,26 @@ type recording struct {
 
 // order gives each box of a block its dependencies. A loop or a branch counts as one
 // box that uses all that its arms do.
-func order(boxes []*box) {
+func (p *picture) order(boxes []*box) {
 	var graph hazard.Graph[space]
 	var reducer hazard.Reducer[space]
 	lastRecord := map[*datum]*box{}
 	for _, b := range boxes {
 		var uses []hazard.Use[space]
-		for _, u := range b.allUses(nil) {
-			if u.kind == eventDatum {
-				if u.Access.Writes() {
-					lastRecord[u.datum] = b
+		var barrier hazard.Barrier
+		for _, inner := range p.boxes[b.id : b.last.id+1] {
+			barrier = barrier.Or(inner.barrier)
+			for _, u := range inner.uses {
+				if u.kind == eventDatum {
+					if u.Access.Writes() {
+						lastRecord[u.datum] = b
+					}
+					u.Space = recording{u.datum, lastRecord[u.datum]}
 				}
-				u.Space = recording{u.datum, lastRecord[u.datum]}
+				uses = append(uses, u.Use)
 			}
-			uses = append(uses, u.Use)
 		}
-		edges := graph.Add(uses, b.barrier)
+		edges := graph.Add(uses, barrier)
 		flows := map[int]bool{}
 		for _, e := range edges {
 			flows[e.From] = flows[e.From] || e.Reason == hazard.ReadAfterWrite
@@ -47,14 +51,4 @@ func order(boxes []*box) {
 			b.waits = append(b.waits, dependency{boxes[e.From], flows[e.From]})
 		}
 	}
-}
-
-func (b *box) allUses(uses []use) []use {
-	uses = append(uses, b.uses...)
-	for _, arm := range b.arms {
-		for _, inner := range arm.boxes {
-			uses = inner.allUses(uses)
-		}
-	}
-	return uses
 }

@@ -3,6 +3,7 @@
 package dot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,9 @@ func Write(ctx context.Context, w io.Writer, graphs []*lower.Graph, dispatcher *
 	p := picture{dispatcher: dispatcher, known: map[space]*datum{}}
 	for _, g := range graphs {
 		// A graph with no name adds nothing to the path of its steps.
-		b, err := p.block(ctx, lower.Outline(g), min(len(g.Name), 1))
-		if err != nil {
-			return err
+		b := p.block(ctx, lower.Outline(g), min(len(g.Name), 1))
+		if p.err != nil {
+			return p.err
 		}
 		b.title = g.Name
 		p.graphs = append(p.graphs, b)
@@ -46,6 +47,8 @@ type picture struct {
 	// shared is the data of several graphs.
 	shared []*datum
 	known  map[space]*datum
+	// err is the first failure, after which no box is added.
+	err error
 }
 
 // A block is a list of boxes that are ordered among themselves: a graph, a loop's
@@ -99,57 +102,46 @@ const (
 )
 
 // block makes a block of steps that share the first depth names of their paths.
-func (p *picture) block(ctx context.Context, steps []lower.Step, depth int) (*block, error) {
+func (p *picture) block(ctx context.Context, steps []lower.Step, depth int) *block {
 	b := new(block)
-	if err := p.addAll(ctx, b, steps, depth); err != nil {
-		return nil, err
-	}
-	order(b.boxes)
-	return b, nil
+	p.addAll(ctx, b, steps, depth)
+	p.order(b.boxes)
+	return b
 }
 
-func (p *picture) addAll(ctx context.Context, b *block, steps []lower.Step, depth int) error {
+func (p *picture) addAll(ctx context.Context, b *block, steps []lower.Step, depth int) {
 	for i := range steps {
-		err := ctx.Err()
+		p.err = cmp.Or(p.err, ctx.Err())
 		switch s := &steps[i]; {
-		case err != nil:
+		case p.err != nil:
+			return
 		case s.Kind == lower.GraphOp && errors.Is(s.Failure, op.ErrClosed):
-			err = s.Failure
+			p.err = s.Failure
 		case s.Kind == lower.DynamicOp && s.Failure == nil:
-			err = p.addAll(ctx, b, s.Inner, depth)
+			p.addAll(ctx, b, s.Inner, depth)
 		default:
-			err = p.add(ctx, b, s, depth)
-		}
-		if err != nil {
-			return err
+			p.add(ctx, b, s, depth)
 		}
 	}
-	return nil
 }
 
-func (p *picture) add(ctx context.Context, b *block, from *lower.Step, depth int) error {
-	sig, err := p.dispatcher.Signature(from.Op.Kernel)
-	if err != nil {
-		return err
-	}
+func (p *picture) add(ctx context.Context, b *block, from *lower.Step, depth int) {
+	var sig *op.Signature
+	sig, p.err = p.dispatcher.Signature(from.Op.Kernel)
 	s := &box{id: len(p.boxes), block: b, title: from.Label(), path: from.Env.Path[depth:], barrier: from.Barrier()}
 	s.uses = p.usesOf(from, sig)
 	p.boxes = append(p.boxes, s)
 	b.boxes = append(b.boxes, s)
 	s.describe(from)
 	if from.IsControlFlow() {
-		err = p.addArms(ctx, s, from)
+		p.addArms(ctx, s, from)
 	}
 	s.last = p.boxes[len(p.boxes)-1]
-	return err
 }
 
-func (p *picture) addArms(ctx context.Context, s *box, from *lower.Step) error {
+func (p *picture) addArms(ctx context.Context, s *box, from *lower.Step) {
 	for i, steps := range [][]lower.Step{from.Inner, from.Otherwise} {
-		arm, err := p.block(ctx, steps, len(from.Env.Path))
-		if err != nil {
-			return err
-		}
+		arm := p.block(ctx, steps, len(from.Env.Path))
 		if len(arm.boxes) == 0 {
 			continue
 		}
@@ -158,11 +150,7 @@ func (p *picture) addArms(ctx context.Context, s *box, from *lower.Step) error {
 		}
 		arm.head = s
 		s.arms = append(s.arms, arm)
-		for _, inner := range arm.boxes {
-			s.barrier = s.barrier.Or(inner.barrier)
-		}
 	}
-	return nil
 }
 
 // describe sets what follows from the kind of step.

@@ -185,18 +185,13 @@ func (r *renderer) dependencies(b *block) {
 			r.follows(d.on.last, s, attributes...)
 		}
 		for _, arm := range s.arms {
-			r.control(s, arm)
+			// The head of a loop or a branch leads to the first steps of each arm.
+			for _, inner := range arm.boxes {
+				if inner.waits == nil {
+					r.follows(s, inner, fmt.Sprintf("color=%q", r.violet.line))
+				}
+			}
 			r.dependencies(arm)
-		}
-	}
-}
-
-// control joins the head of a loop or a branch to the first steps of an arm.
-func (r *renderer) control(head *box, arm *block) {
-	color := fmt.Sprintf("color=%q", r.violet.line)
-	for _, s := range arm.boxes {
-		if s.waits == nil {
-			r.follows(head, s, color)
 		}
 	}
 }
@@ -231,24 +226,20 @@ func (r *renderer) accesses(d *datum) {
 		before = max(before, 1)
 	}
 	for i, u := range d.users {
-		r.access(u.box, d, u.access, i < before)
-	}
-}
-
-func (r *renderer) access(s *box, d *datum, access op.Access, stepFirst bool) {
-	color, dir := r.write, "both"
-	if access == op.Read {
-		color = r.read
-	}
-	if access != op.ReadWrite {
-		dir = "back"
-		if stepFirst == (access == op.Write) {
+		from, to, forward := fmt.Sprint("d", d.id), fmt.Sprint("s", u.id), op.Read
+		if i < before {
+			from, to, forward = to, from, op.Write
+		}
+		color, dir := r.write, "back"
+		if u.access == op.Read {
+			color = r.read
+		}
+		switch u.access {
+		case op.ReadWrite:
+			dir = "both"
+		case forward:
 			dir = "forward"
 		}
-	}
-	if stepFirst {
-		r.line("s%d -> d%d [dir=%s color=%q]", s.id, d.id, dir, color)
-	} else {
-		r.line("d%d -> s%d [dir=%s color=%q]", d.id, s.id, dir, color)
+		r.line("%s -> %s [dir=%s color=%q]", from, to, dir, color)
 	}
 }
