@@ -56,7 +56,8 @@ func (x *explainer) addSteps(list *requestList, l *launch, steps []Step) error {
 			return r.Err
 		}
 		first := len(x.Launches)
-		last, err := first, error(nil)
+		last := first
+		var err error
 		if seg := l.segment(s); seg != nil {
 			x.nameMemory(seg, l, r.Uses)
 			last, err = x.addSegment(&r.Work, list.parent)

@@ -47,7 +47,7 @@ func (c *call) enclose(outer *schedule.Request, l *launch, steps []Step, surelyR
 		}
 		outer.Records = append(outer.Records, r.Records...)
 		outer.After = append(outer.After, r.After...)
-		outer.Barrier = outer.Barrier.Or(r.Barrier)
+		outer.Barrier = outer.Or(r.Barrier)
 		outer.Err = cmp.Or(outer.Err, r.Err)
 		requests[i] = unordered(&r)
 	}
