@@ -3,6 +3,7 @@ package kernflow
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/toolchain"
@@ -63,14 +64,11 @@ type GlobalInfo struct {
 
 // String returns the signature in C: "scale(float a, const float* x)".
 func (s Signature) String() string {
-	text := s.Name + "("
+	params := make([]string, len(s.Params))
 	for i, p := range s.Params {
-		if i > 0 {
-			text += ", "
-		}
-		text += p.String()
+		params[i] = p.String()
 	}
-	return text + ")"
+	return s.Name + "(" + strings.Join(params, ", ") + ")"
 }
 
 // String returns the parameter in C: "const float* x".
@@ -103,7 +101,8 @@ func Compile(ctx context.Context, p *Program, target string, kernels ...string) 
 	if err != nil {
 		return nil, publicError(err)
 	}
-	b, err := toolchain.NewBuilder(compiler, cache.Open("")).Await(ctx, p.program, slices.Clone(kernels))
+	builder := toolchain.NewBuilder(compiler, cache.Open(""), new(toolchain.Counts))
+	b, err := builder.Await(ctx, p.program, slices.Clone(kernels))
 	if err != nil {
 		return nil, publicError(err)
 	}

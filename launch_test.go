@@ -11,10 +11,10 @@ import (
 // eager runs the cpu device's work inside Do, as a GPU's is issued.
 type eager struct{ op.Executor }
 
-func (x eager) Prepare(w *op.Work, wait bool) (bool, error) {
-	ready, err := x.Executor.Prepare(w, wait)
+func (x eager) Prepare(w *op.Work, wait bool) error {
+	err := x.Executor.Prepare(w, wait)
 	w.Blocks = false
-	return ready, err
+	return err
 }
 
 func tinyLaunch(tb testing.TB, opts ...kf.Option) (dev *kf.Device, step func(a any) kf.Op) {

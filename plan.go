@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kernflow/kernflow/internal/lower"
+	"github.com/kernflow/kernflow/internal/op"
 )
 
 // Plan is how a device runs a graph.
@@ -49,15 +49,15 @@ type Edge struct {
 	Early bool `json:"early"`
 }
 
-func newPlan(e *lower.Explanation) *Plan {
+func newPlan(e *op.Explanation) *Plan {
 	p := &Plan{Notes: e.Notes, ScratchBytes: e.ScratchBytes}
 	for _, l := range e.Launches {
 		p.Launches = append(p.Launches, Launch(l))
 	}
-	for i, edge := range e.Edges {
+	for _, edge := range e.Edges {
 		p.Edges = append(p.Edges, Edge{
 			From: edge.From, To: edge.To, Reason: edge.Reason, Early: edge.Early,
-			Memory: e.Memory[i], Off: edge.Range.Off, Len: edge.Range.Len,
+			Memory: edge.Memory, Off: edge.Range.Off, Len: edge.Range.Len,
 		})
 	}
 	return p

@@ -66,7 +66,7 @@ func (x *Executor) watch(o *op.Op, sig *op.Signature) ([]watch, error) {
 	var watches []watch
 	var written []op.Range
 	for i := range o.Uses {
-		if o.Uses[i].UseAccess() != op.Read {
+		if op.Declared(o.Uses[i].ReadOnly) != op.Read {
 			written = append(written, o.Uses[i].Range)
 		}
 	}

@@ -64,14 +64,14 @@ func (e *executable) sources() (sources []*codegen.Kernel) {
 	return sources
 }
 
-// load finds the plan's kernels. Without wait it reports false rather than compile.
-func (x *Executor) load(e *executable, wait bool) (bool, error) {
+// load finds the plan's kernels. wait is as for Prepare.
+func (x *Executor) load(e *executable, wait bool) error {
 	if e.loaded.Load() != nil {
-		return true, nil
+		return nil
 	}
 	generated, err := x.loader.generatedKernels(e.sources(), wait)
-	if generated == nil {
-		return false, err
+	if err != nil {
+		return err
 	}
 	l := &loaded{kernels: make([]*kernel, len(e.nodes))}
 	for id, n := range e.nodes {
@@ -80,7 +80,7 @@ func (x *Executor) load(e *executable, wait bool) (bool, error) {
 			l.kernels[id], generated = generated[0], generated[1:]
 			if bytes := int(l.kernels[id].Signature.ParamBytes); bytes > x.info.MaxParamBytes {
 				want := fmt.Sprintf("at most %d bytes of arguments", x.info.MaxParamBytes)
-				return false, &op.ArgumentError{Kernel: nodeName(n), Want: want, Got: fmt.Sprint(bytes)}
+				return &op.ArgumentError{Kernel: nodeName(n), Want: want, Got: fmt.Sprint(bytes)}
 			}
 		case plan.CompiledNode:
 			l.kernels[id] = e.graph.kernels[n.Op.Kernel]
@@ -88,7 +88,7 @@ func (x *Executor) load(e *executable, wait bool) (bool, error) {
 	}
 	l.shape = string(l.appendShape(nil, e.Nodes))
 	e.loaded.Store(l)
-	return true, nil
+	return nil
 }
 
 func (l *loaded) appendShape(b []byte, nodes []plan.Node) []byte {

@@ -61,10 +61,10 @@ func (x *Executor) Info() op.DeviceInfo { return x.info }
 
 // Stats implements op.Executor.
 func (x *Executor) Stats() op.Stats {
-	s := op.Stats{GraphBuilds: x.graphBuilds.Load(), NodePatches: x.nodePatches.Load()}
-	s.BytesInUse = x.scratchBytes.Load()
-	s.Compiles, s.DiskHits = x.loader.counts()
-	return s
+	return op.Stats{
+		Compiles: x.loader.counts.Compiles.Load(), DiskHits: x.loader.counts.DiskHits.Load(),
+		GraphBuilds: x.graphBuilds.Load(), NodePatches: x.nodePatches.Load(), BytesInUse: x.scratchBytes.Load(),
+	}
 }
 
 // HeldBytes returns the memory that counts towards Config.MaxBytes.
@@ -141,26 +141,19 @@ func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
 }
 
 // Prepare implements op.Executor.
-func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
+func (x *Executor) Prepare(w *op.Work, wait bool) (err error) {
 	w.Blocks = x.traits.Blocking || x.checks != nil
-	var e *executable
-	var err error
 	switch {
 	case w.Graph != nil:
-		e, err = x.prepareGraph(w, wait)
+		w.Prepared, err = x.prepareGraph(w, wait)
 	case w.Op != nil && needsKernel(w.Op):
-		e, err = x.prepareOp(w.Op, wait)
+		w.Prepared, err = x.prepareOp(w.Op, wait)
 	case w.Op != nil:
-		return true, x.check(w.Op, nil, nil)
-	default:
-		w.Blocks = w.Blocks || w.Transfer != nil && w.Transfer.Download
-		return true, nil
+		err = x.check(w.Op, nil, nil)
+	case w.Transfer != nil && w.Transfer.Download:
+		w.Blocks = true
 	}
-	if e == nil || err != nil {
-		return false, err
-	}
-	w.Prepared = e
-	return true, nil
+	return err
 }
 
 // Close implements op.Executor.

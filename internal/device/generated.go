@@ -33,8 +33,7 @@ type compilation struct {
 	cost    int
 }
 
-// generatedKernels returns the loaded form of each kernel. Without wait it returns nil
-// rather than compile.
+// generatedKernels returns the loaded form of each kernel. wait is as for Prepare.
 func (l *loader) generatedKernels(sources []*codegen.Kernel, wait bool) ([]*kernel, error) {
 	kernels := make([]*kernel, len(sources))
 	var key []byte
@@ -42,7 +41,7 @@ func (l *loader) generatedKernels(sources []*codegen.Kernel, wait bool) ([]*kern
 		for i, source := range sources {
 			key = source.AppendKey(key[:0])
 			k, err := l.kernels.peek(key)
-			if k == nil {
+			if err != nil {
 				return nil, err
 			}
 			kernels[i] = k

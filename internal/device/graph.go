@@ -1,8 +1,6 @@
 package device
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -78,7 +76,7 @@ func (x *Executor) Explain(source *op.Graph, slots *op.Slots) (*op.Explanation, 
 	g := x.graph(source)
 	g.planning.Lock()
 	defer g.planning.Unlock()
-	if _, err := x.findKernels(g, true); err != nil {
+	if err := x.findKernels(g, true); err != nil {
 		return nil, err
 	}
 	if err := x.checkGraph(g, slots); err != nil {
@@ -88,13 +86,13 @@ func (x *Executor) Explain(source *op.Graph, slots *op.Slots) (*op.Explanation, 
 	return x.plan(g, slots).Explain(), nil
 }
 
-// prepareGraph returns the plan for w. Without wait it returns nil rather than compile.
+// prepareGraph returns the plan for w.
 func (x *Executor) prepareGraph(w *op.Work, wait bool) (*executable, error) {
 	e, err := x.planFor(x.graph(w.Graph), w.Slots, wait)
-	if e == nil {
-		return nil, err
+	if err == nil {
+		err = x.load(e, wait)
 	}
-	if ok, err := x.load(e, wait); !ok {
+	if err != nil {
 		return nil, err
 	}
 	steered := e.hasLoops && (!x.traits.Conditionals || w.Timing == op.TimeSteps)
@@ -111,7 +109,7 @@ func (x *Executor) planFor(g *graph, slots *op.Slots, wait bool) (*executable, e
 		g.latest = slots
 		return g.plans[0].executable, nil
 	}
-	if ok, err := x.findKernels(g, wait); !ok {
+	if err := x.findKernels(g, wait); err != nil {
 		return nil, err
 	}
 	if len(g.plans) == 0 {
@@ -142,33 +140,21 @@ func (x *Executor) plan(g *graph, slots *op.Slots) *executable {
 	}))
 }
 
-var errNotLoaded = errors.New("kernflow: a kernel is not loaded")
-
-// findKernels finds the kernels of users' programs in a graph. Without wait it reports
-// false rather than compile.
-func (x *Executor) findKernels(g *graph, wait bool) (bool, error) {
+// findKernels finds the kernels of users' programs in a graph. wait is as for Prepare.
+func (x *Executor) findKernels(g *graph, wait bool) (err error) {
 	if g.kernels != nil {
-		return true, nil
+		return nil
 	}
 	kernels := map[*op.Kernel]*kernel{}
-	err := op.Walk(g.Ops, func(o *op.Op) error {
-		if o.Kind != op.LaunchOp || kernels[o.Kernel] != nil {
-			return nil
+	for o := range op.All(g.Ops) {
+		if o.Kind == op.LaunchOp && kernels[o.Kernel] == nil {
+			if kernels[o.Kernel], err = x.loader.programKernel(o.Kernel, wait); err != nil {
+				return err
+			}
 		}
-		k, err := x.loader.programKernel(o.Kernel, wait)
-		if k == nil {
-			return cmp.Or(err, errNotLoaded)
-		}
-		kernels[o.Kernel] = k
-		return nil
-	})
-	if errors.Is(err, errNotLoaded) {
-		return false, nil
 	}
-	if err == nil {
-		g.kernels = kernels
-	}
-	return err == nil, err
+	g.kernels = kernels
+	return nil
 }
 
 func (g *graph) compiled(k *op.Kernel) *plan.Compiled { return &g.kernels[k].Compiled }
@@ -189,9 +175,13 @@ func (x *Executor) check(o *op.Op, slots *op.Slots, sig *op.Signature) error {
 }
 
 func (x *Executor) checkGraph(g *graph, slots *op.Slots) error {
-	err := op.Walk(g.Ops, func(o *op.Op) error { return x.check(o, slots, g.signature(o)) })
-	if err != nil || slots == nil {
-		return err
+	for o := range op.All(g.Ops) {
+		if err := x.check(o, slots, g.signature(o)); err != nil {
+			return err
+		}
+	}
+	if slots == nil {
+		return nil
 	}
 	// The planner adds up the sizes of the temporaries, which must not overflow.
 	room := int64(math.MaxInt64 / 2)

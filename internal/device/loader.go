@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -27,9 +28,9 @@ type loader struct {
 	store  *cache.Store
 	shared SharedCache
 
-	// builder is made on first use, and building holds it from then on.
-	builder  func() (*toolchain.Builder, error)
-	building atomic.Pointer[toolchain.Builder]
+	// builder is made on first use.
+	builder func() (*toolchain.Builder, error)
+	counts  toolchain.Counts
 
 	programs *memo[*module]
 	kernels  *memo[*kernel]
@@ -67,39 +68,28 @@ func newLoader(device driver.Context, target codegen.Target, memory *memory, cfg
 		programs: newMemo[*module](), kernels: newMemo[*kernel](),
 		loaded: map[uint64]driver.Module{}, homes: map[op.Key]map[string]op.BufferID{},
 	}
-	l.builder = sync.OnceValues(func() (*toolchain.Builder, error) {
-		b, err := l.newBuilder()
-		l.building.Store(b)
-		return b, err
-	})
+	l.builder = sync.OnceValues(func() (*toolchain.Builder, error) { return l.newBuilder(&l.counts) })
 	return l
 }
 
-func (l *loader) newBuilder() (*toolchain.Builder, error) {
+func (l *loader) newBuilder(counts *toolchain.Counts) (*toolchain.Builder, error) {
 	compiler, err := l.device.Compiler()
 	if err != nil {
 		return nil, err
 	}
 	if l.shared == nil {
-		return toolchain.NewBuilder(compiler, l.store), nil
+		return toolchain.NewBuilder(compiler, l.store, counts), nil
 	}
-	return toolchain.NewBuilder(toolchain.Portable(compiler), layered{l.store, l.shared}), nil
+	return toolchain.NewBuilder(toolchain.Portable(compiler), layered{l.store, l.shared}, counts), nil
 }
 
 // buildForDriver builds a back end's own code, which Stats leaves out.
 func (l *loader) buildForDriver(p *op.Program, load func(*toolchain.Binary) error) error {
-	b, err := l.newBuilder()
+	b, err := l.newBuilder(new(toolchain.Counts))
 	if err != nil {
 		return err
 	}
 	return b.Build(p, nil, load)
-}
-
-func (l *loader) counts() (compiles, diskHits int64) {
-	if b := l.building.Load(); b != nil {
-		return b.Counts()
-	}
-	return 0, 0
 }
 
 // load compiles p, with the named kernels at least, into a new module.
@@ -176,13 +166,12 @@ func (l *loader) program(p *op.Program) (*module, error) {
 	return l.programs.get(key[:], func() (*module, error) { return l.load(p) })
 }
 
-// programKernel returns a kernel of a user's program. Without wait it returns nil
-// rather than compile.
+// programKernel returns a kernel of a user's program. wait is as for Prepare.
 func (l *loader) programKernel(k *op.Kernel, wait bool) (*kernel, error) {
 	var room [128]byte
 	program := k.Program.Key()
 	key := append(append(room[:0], program[:]...), k.Name...)
-	if found, err := l.kernels.peek(key); found != nil || err != nil || !wait {
+	if found, err := l.kernels.peek(key); !wait || !errors.Is(err, op.ErrNeedsCompiler) {
 		return found, err
 	}
 	return l.kernels.get(key, func() (*kernel, error) {

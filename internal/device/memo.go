@@ -34,15 +34,15 @@ func newMemo[V any]() *memo[V] {
 	return &memo[V]{entries: entries}
 }
 
-// peek returns the result for key if there is one. Every launch calls it, so it does
-// not copy the key, which would allocate.
+// peek returns the result for key, or else op.ErrNeedsCompiler. Every launch calls it, so it
+// does not copy the key, which would allocate.
 func (m *memo[V]) peek(key []byte) (value V, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if e, found := m.entries.Get(unsafe.String(unsafe.SliceData(key), len(key))); found && e.ready {
 		return e.value, e.err
 	}
-	return value, nil
+	return value, op.ErrNeedsCompiler
 }
 
 // claim returns the entry for key. If mine, the caller must complete it.

@@ -63,8 +63,8 @@ func TestMemoryHitAllocatesNothing(t *testing.T) {
 	defer x.Close()
 	o := counting(x, 1)
 	w := op.Work{Op: &o}
-	must(x.Prepare(&w, true))
-	if n := testing.AllocsPerRun(100, func() { must(x.Prepare(&w, false)) }); n != 0 {
+	must(0, x.Prepare(&w, true))
+	if n := testing.AllocsPerRun(100, func() { must(0, x.Prepare(&w, false)) }); n != 0 {
 		t.Errorf("a hit makes %v allocations", n)
 	}
 }
@@ -77,7 +77,7 @@ func TestEvictedModuleOutlivesItsGraph(t *testing.T) {
 	defer q.Close()
 	g, direct := &op.Graph{Ops: []op.Op{counting(x, 1)}}, counting(x, 2)
 	run := func(w op.Work) {
-		must(x.Prepare(&w, true))
+		must(0, x.Prepare(&w, true))
 		must(0, errors.Join(q.Submit(&w), must(q.Mark()).Wait()))
 	}
 	settlesAt := func(modules int64) {
@@ -90,7 +90,7 @@ func TestEvictedModuleOutlivesItsGraph(t *testing.T) {
 	count, result := g.Ops[0].Args[0].Range, make([]byte, 4)
 	must(0, x.Write(count, result))
 	run(op.Work{Graph: g})
-	must(x.Prepare(&op.Work{Op: &direct}, true))
+	must(0, x.Prepare(&op.Work{Op: &direct}, true))
 	settlesAt(2)
 	for i := range 2 * maxMemo {
 		_, _ = x.loader.kernels.get(fmt.Append(nil, i), func() (*kernel, error) { return nil, nil })

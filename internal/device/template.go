@@ -2,6 +2,7 @@ package device
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"github.com/kernflow/kernflow/internal/compiler/codegen"
 	"github.com/kernflow/kernflow/internal/op"
@@ -57,7 +58,7 @@ func flag(set bool) byte {
 	return 0
 }
 
-// prepareOp returns the template for o. Without wait it returns nil rather than compile.
+// prepareOp returns the template for o.
 func (x *Executor) prepareOp(o *op.Op, wait bool) (*executable, error) {
 	// A LaunchOp can be checked only once its kernel is known.
 	if o.Kind != op.LaunchOp {
@@ -68,23 +69,19 @@ func (x *Executor) prepareOp(o *op.Op, wait bool) (*executable, error) {
 	var room [192]byte
 	key := appendTemplateKey(room[:0], o)
 	e, err := x.templates.peek(key)
-	switch {
-	case err != nil:
-		return nil, err
-	case e == nil:
+	if err == nil && o.Kind == op.LaunchOp {
+		return e, o.Check(nil, e.signature)
+	}
+	// A program's kernel may be loaded already, and its template then takes no time.
+	if errors.Is(err, op.ErrNeedsCompiler) && (wait || o.Kind == op.LaunchOp) {
 		return x.makeTemplate(key, o, wait)
-	case o.Kind == op.LaunchOp:
-		err = o.Check(nil, e.signature)
 	}
 	return e, err
 }
 
 func (x *Executor) makeTemplate(key []byte, o *op.Op, wait bool) (*executable, error) {
-	if o.Kind != op.LaunchOp && !wait {
-		return nil, nil
-	}
 	g, slots := templateOf(o)
-	if ok, err := x.findKernels(g, wait); !ok {
+	if err := x.findKernels(g, wait); err != nil {
 		return nil, err
 	}
 	if o.Kind == op.LaunchOp {
@@ -93,16 +90,13 @@ func (x *Executor) makeTemplate(key []byte, o *op.Op, wait bool) (*executable, e
 		}
 		// The copies to and from mirrors are generated kernels.
 		if !wait && len(g.compiled(o.Kernel).Mirrors) > 0 {
-			return nil, nil
+			return nil, op.ErrNeedsCompiler
 		}
 	}
 	return x.templates.get(key, func() (*executable, error) {
 		e := x.plan(g, slots)
 		e.signature = g.signature(o)
-		if _, err := x.load(e, true); err != nil {
-			return nil, err
-		}
-		return e, nil
+		return e, x.load(e, true)
 	})
 }
 

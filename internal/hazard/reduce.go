@@ -23,6 +23,8 @@ type Reducer[Space comparable] struct {
 	nodes []placed
 	// clock lists the lanes that the node being added comes after.
 	clock []int32
+	// clocks is the memory of the nodes' clocks.
+	clocks []int32
 }
 
 type lane struct {
@@ -113,12 +115,12 @@ func (r *Reducer[Space]) place(index int) int {
 			return cmp.Or(b.needed-a.needed, b.reached-a.reached)
 		})
 	}
-	clock := make([]int32, min(len(r.clock), maxClock))
-	for i := range clock {
-		clock[i] = int32(r.lanes[r.clock[i]].reached)
+	start := len(r.clocks)
+	for _, reached := range r.clock[:min(len(r.clock), maxClock)] {
+		r.clocks = append(r.clocks, int32(r.lanes[reached].reached))
 	}
 	r.resetClock()
 	r.lanes[index].last = len(r.nodes)
-	r.nodes = append(r.nodes, placed{int32(index), clock})
+	r.nodes = append(r.nodes, placed{int32(index), r.clocks[start:]})
 	return index
 }

@@ -58,7 +58,7 @@ func (d *Dispatcher) buildExpr(e *Expr) error {
 			if r.Err != nil || r.Run != nil {
 				return failure
 			}
-			return errorOf(d.Executor.Prepare(&op.Work{Op: r.Work.Op, Graph: r.Work.Graph, Slots: r.Work.Slots}, true))
+			return d.Executor.Prepare(&op.Work{Op: r.Work.Op, Graph: r.Work.Graph, Slots: r.Work.Slots}, true)
 		})
 	})
 	// What has been closed meanwhile needs no building.

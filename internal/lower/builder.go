@@ -14,11 +14,10 @@ import (
 // one step of one call, in which every operand has its value at once.
 type builder struct {
 	dispatcher *Dispatcher
-	// uses is in the order that the ops make them.
-	uses []slotUse
-	err  error
+	err        error
 
-	// These are set for one step of a call. outer holds the bindings of its launch.
+	// These are set for one step of a call, which gets its uses. outer holds the bindings
+	// of its launch.
 	call  *call
 	outer []Binding
 
@@ -68,7 +67,7 @@ func (b *builder) build(o *op.Op, s *Step, args []location) []location {
 	if sig != nil {
 		for i := range sig.Globals {
 			g := &sig.Globals[i]
-			b.use(0, schedule.Use{Memory: b.dispatcher.Global(g), Hi: g.Bytes, Access: g.Access()})
+			b.use(0, schedule.Use{Memory: b.dispatcher.Global(g), Hi: g.Bytes, Access: op.Declared(g.Const)})
 		}
 	}
 	return args
@@ -90,7 +89,7 @@ func (b *builder) declare(o *op.Op, s *Step, onDevice bool) {
 		}
 		v.ReadOnly = u.ReadOnly
 		at := b.locate(s, &v, u.Operand)
-		b.useAt(s, at, u.Access(), onDevice)
+		b.useAt(s, at, op.Declared(u.ReadOnly), onDevice)
 		if onDevice && at.slice == nil {
 			o.Uses = append(o.Uses, v)
 			operands = append(operands, u.Operand)
@@ -154,17 +153,17 @@ func (b *builder) useAt(s *Step, at location, access op.Access, onDevice bool) {
 }
 
 func (b *builder) use(slot int32, use schedule.Use) {
-	u := slotUse{slot, use}
-	if b.slotTable != nil {
-		if b.conditional {
-			u.Access = mayNotRun(u.Access)
-		}
-		if b.listed[u] {
-			return
-		}
-		b.listed[u] = true
+	if b.call != nil {
+		b.call.uses = append(b.call.uses, use)
+		return
 	}
-	b.uses = append(b.uses, u)
+	if b.conditional {
+		use.Access = mayNotRun(use.Access)
+	}
+	if u := (slotUse{slot, use}); !b.listed[u] {
+		b.listed[u] = true
+		b.uses = append(b.uses, u)
+	}
 }
 
 // mayNotRun is the access of a step that may not run. What it does not write keeps its

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/kernflow/kernflow/internal/schedule"
@@ -20,9 +21,8 @@ type call struct {
 	requests []schedule.Request
 
 	// These are memory that one call leaves to the next.
-	steps    []Step
-	uses     []schedule.Use
-	slotUses []slotUse
+	steps []Step
+	uses  []schedule.Use
 }
 
 // A launch is steps that are one request each: those of a lowering, or a single step
@@ -69,8 +69,7 @@ func (d *Dispatcher) try(s *schedule.Stream, exprs []*Expr, hasTurn bool) (task 
 	for i := range c.launches {
 		l := &c.launches[i]
 		for j := range l.steps {
-			c.requests = append(c.requests, schedule.Request{})
-			c.fill(&c.requests[len(c.requests)-1], l, &l.steps[j])
+			c.fill(extend(&c.requests), l, &l.steps[j])
 		}
 	}
 	if c.moment != 0 && !hasTurn {
@@ -95,10 +94,9 @@ func (c *call) end(task *schedule.Task) {
 		}
 	}
 	c.close()
-	*c = call{
-		snapshot: c.snapshot, launches: emptied(c.launches), requests: emptied(c.requests),
-		steps: emptied(c.steps), uses: emptied(c.uses), slotUses: c.slotUses,
-	}
+	c.dispatcher, c.stream, c.temps, c.leased = nil, nil, nil, nil
+	c.launches, c.requests = emptied(c.launches), emptied(c.requests)
+	c.steps, c.uses = emptied(c.steps), emptied(c.uses)
 	calls.Put(c)
 }
 
@@ -106,6 +104,14 @@ func (c *call) end(task *schedule.Task) {
 func emptied[T any](list []T) []T {
 	clear(list)
 	return list[:0]
+}
+
+// extend adds a zero element to a list that is emptied after each use, and returns it.
+// Filling it in place is measurably faster than copying it there.
+func extend[T any](list *[]T) *T {
+	n := len(*list)
+	*list = slices.Grow(*list, 1)[:n+1]
+	return &(*list)[n]
 }
 
 // gather turns exprs into the call's launches.
@@ -121,7 +127,7 @@ func (c *call) gather(exprs ...*Expr) {
 		s := Step{Expr: e, Env: c.dispatcher.top, Failure: e.Err}
 		switch {
 		case e.Kind.doesWork() && !e.IsControlFlow():
-			c.addSingle(s)
+			c.addSingle(e, s.Env, e.Err)
 		case e.Kind == GraphOp && s.keepsItsPlan():
 			c.addGraph(&s)
 		default:
@@ -143,7 +149,7 @@ func (c *call) addSteps(steps []Step) {
 		switch {
 		case s.Kind == DynamicOp:
 			if s.Failure != nil {
-				c.addSingle(s.failureOnly())
+				c.addSingle(s.Expr, s.Env, s.Failure)
 			}
 			c.addSteps(s.Inner)
 		case s.Kind == GraphOp && s.Failure == nil:
@@ -152,21 +158,22 @@ func (c *call) addSteps(steps []Step) {
 			l := c.expander(nil).lower(s.name(), steps[i:i+1], nil)
 			c.launches = append(c.launches, launch{steps: l.steps, lowering: l})
 		default:
-			c.addSingle(*s)
+			c.addSingle(s.Expr, s.Env, s.Failure)
 		}
 	}
 }
 
-func (c *call) addSingle(s Step) {
-	c.steps = append(c.steps, s)
-	c.launches = append(c.launches, launch{steps: c.steps[len(c.steps)-1:]})
+func (c *call) addSingle(e *Expr, env *Env, failure error) {
+	s := extend(&c.steps)
+	s.Expr, s.Env, s.Failure = e, env, failure
+	extend(&c.launches).steps = c.steps[len(c.steps)-1:]
 }
 
 func (c *call) addGraph(s *Step) {
 	bindings := concat(s.Env.bindings, s.Bindings)
 	l, err := s.Graph.lowered(c.expander(bindings))
 	if err != nil {
-		c.addSingle(Step{Expr: s.Expr, Env: s.Env, Failure: err})
+		c.addSingle(s.Expr, s.Env, err)
 		return
 	}
 	c.launches = append(c.launches, launch{l.steps, l, bindings, s.Env.after})

@@ -91,16 +91,12 @@ func (c *cutter) openDynamics(steps []Step) (opened []Step) {
 		}
 		c.dynamics = append(c.dynamics, &steps[i])
 		if s.Failure != nil {
-			opened = append(opened, s.failureOnly())
+			// This step only reports the failure.
+			opened = append(opened, Step{Expr: s.Expr, Env: s.Env, Failure: s.Failure, needsHost: true})
 		}
 		opened = append(opened, c.openDynamics(s.Inner)...)
 	}
 	return opened
-}
-
-// failureOnly returns a step that reports the failure of a Dynamic, without its result.
-func (s *Step) failureOnly() Step {
-	return Step{Expr: s.Expr, Env: s.Env, Failure: s.Failure, needsHost: true}
 }
 
 func (c *cutter) addSegment(steps []Step) int32 {

@@ -39,7 +39,7 @@ func (d *Dispatcher) Signature(k *op.Kernel) (*op.Signature, error) {
 	if d == nil || k == nil || k.Program == nil {
 		return nil, nil
 	}
-	if sig, found := d.signatures.Get(k); found {
+	if sig, found := d.signatures.Peek(k); found {
 		return sig, nil
 	}
 	var sig *op.Signature

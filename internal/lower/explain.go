@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/hazard"
@@ -8,32 +9,23 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// Explanation is the plan of a whole graph, steps on the host included.
-type Explanation struct {
-	op.Explanation
-	// Memory names the memory of each edge.
-	Memory []string
-}
-
 // Explain plans e with the variables as they are now.
-func (d *Dispatcher) Explain(e *Expr) (*Explanation, error) {
+func (d *Dispatcher) Explain(e *Expr) (*op.Explanation, error) {
 	c := d.newCall(d.Default)
 	defer c.end(nil)
 	c.gather(e)
 	x := &explainer{call: c, names: map[op.BufferID]string{}}
-	return &x.Explanation, d.Call(func() error {
+	return &x.Explanation, d.Call(func() (err error) {
 		top := &requestList{parent: -1}
-		for i := range c.launches {
-			if err := x.addSteps(top, &c.launches[i], c.launches[i].steps); err != nil {
-				return err
-			}
+		for i := 0; i < len(c.launches) && err == nil; i++ {
+			err = x.addSteps(top, &c.launches[i], c.launches[i].steps)
 		}
-		return nil
+		return err
 	})
 }
 
 type explainer struct {
-	Explanation
+	op.Explanation
 	call  *call
 	names map[op.BufferID]string
 }
@@ -134,22 +126,14 @@ func (x *explainer) addSegment(w *op.Work, parent int) (last int, err error) {
 	for _, edge := range plan.Edges {
 		edge.From += base
 		edge.To += base
-		name := x.names[edge.Range.Buffer]
-		if edge.Range.Buffer == 0 {
-			name = ""
-		} else if name == "" {
-			name = "scratch"
+		if edge.Range.Buffer != 0 {
+			edge.Memory = cmp.Or(x.names[edge.Range.Buffer], "scratch")
 		}
-		x.addEdge(edge, name)
+		x.Edges = append(x.Edges, edge)
 	}
 	x.Notes = append(x.Notes, plan.Notes...)
 	x.ScratchBytes = max(x.ScratchBytes, plan.ScratchBytes)
 	return last, nil
-}
-
-func (x *explainer) addEdge(edge op.Edge, memory string) {
-	x.Edges = append(x.Edges, edge)
-	x.Memory = append(x.Memory, memory)
 }
 
 // addEdges adds those from the earlier requests of a list to the first launch of r.
@@ -164,14 +148,15 @@ func (x *explainer) addEdges(list *requestList, r *schedule.Request, first int) 
 		edge.Range.Off, edge.Range.Len = e.Lo, e.Hi-e.Lo
 		switch {
 		case e.Reason == hazard.BarrierReason:
-			x.addEdge(edge, "")
 		case linked[e.From]:
+			continue
 		case e.Space != nil:
-			x.addEdge(edge, e.Space.Name())
+			edge.Memory = e.Space.Name()
 		default:
 			edge.Range.Off -= uses[e.Use].Lo
-			x.addEdge(edge, "a Go slice")
+			edge.Memory = "a Go slice"
 		}
 		linked[e.From] = true
+		x.Edges = append(x.Edges, edge)
 	}
 }

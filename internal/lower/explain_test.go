@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -11,7 +10,7 @@ func TestExplainBlamesTheBufferOfAnUpload(t *testing.T) {
 	d := newDispatcher(t)
 	x, data := newBuffer(d, "x"), &Slice{Bytes: make([]byte, 16)}
 	e := must(d.Explain(graph("g", leaf(DownloadOp, op.CopyOp, data, x), leaf(UploadOp, op.CopyOp, x, data))))
-	if !slices.Equal(e.Memory, []string{"x"}) {
-		t.Errorf("the edges are for %q, want x alone", e.Memory)
+	if len(e.Edges) != 1 || e.Edges[0].Memory != "x" {
+		t.Errorf("the edges are %v, want one for x", e.Edges)
 	}
 }

@@ -31,14 +31,6 @@ type Use struct {
 	ReadOnly bool
 }
 
-// Access is how the op touches the operand.
-func (u Use) Access() op.Access {
-	if u.ReadOnly {
-		return op.Read
-	}
-	return op.ReadWrite
-}
-
 // Buffer is a range of an allocation.
 type Buffer struct {
 	Value op.Value

@@ -64,13 +64,9 @@ func (c *call) buildStep(r *schedule.Request, l *launch, s *Step, args []locatio
 		o = &own.op
 		o.Group, o.Args = s.Env.group, append(own.args[:0], o.Args...)
 	}
-	b := builder{dispatcher: c.dispatcher, call: c, outer: l.bindings, uses: c.slotUses}
-	args = b.build(o, s, args)
+	b := builder{dispatcher: c.dispatcher, call: c, outer: l.bindings}
 	first := len(c.uses)
-	for _, u := range b.uses {
-		c.uses = append(c.uses, u.Use)
-	}
-	c.slotUses = emptied(b.uses)
+	args = b.build(o, s, args)
 	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[first:]), s.Barrier(), cmp.Or(s.Failure, b.err)
 	return o, args
 }

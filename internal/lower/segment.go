@@ -57,6 +57,8 @@ type slotTable struct {
 	// hand is inside a loop or a branch that may not run.
 	at          position
 	conditional bool
+	// uses is in the order that the ops make them.
+	uses []slotUse
 	// slotOf and listed keep slots and uses from being listed twice.
 	slotOf map[Operand]int32
 	listed map[slotUse]bool

@@ -18,14 +18,10 @@ func (a Access) Writes() bool { return a&Write != 0 }
 
 // Access is how the kernel touches memory passed for p.
 func (p *Param) Access() Access {
-	switch {
-	case p.Kind.Reduces():
+	if p.Kind.Reduces() {
 		return Write
-	case p.Const || p.Kind == ScalarParam:
-		return Read
-	default:
-		return ReadWrite
 	}
+	return Declared(p.Const || p.Kind == ScalarParam)
 }
 
 // ArgAccess is how the op touches argument i, if that is memory. sig is the
@@ -57,17 +53,10 @@ func (o *Op) ArgAccess(i int, sig *Signature) Access {
 	return params[i].Access()
 }
 
-// UseAccess is how an op touches v, one of its Uses.
-func (v *Value) UseAccess() Access {
-	if v.ReadOnly {
-		return Read
-	}
-	return ReadWrite
-}
-
-// Access is how the kernels of its program touch the variable.
-func (g *Global) Access() Access {
-	if g.Const {
+// Declared is the access to memory of which only readOnly is known: one of an op's
+// Uses, or a program's variable.
+func Declared(readOnly bool) Access {
+	if readOnly {
 		return Read
 	}
 	return ReadWrite

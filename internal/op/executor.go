@@ -35,10 +35,9 @@ type Executor interface {
 	// BuildFor compiles, together, what direct launches of the kernels need.
 	BuildFor(kernels []*ForKernel) error
 
-	// Prepare checks, plans and compiles w. Without wait it reports false rather
-	// than run a compiler, and is then called again with wait. Only work that it
-	// has reported ready is submitted.
-	Prepare(w *Work, wait bool) (ready bool, err error)
+	// Prepare checks, plans and compiles w, which is then ready to be submitted. Without
+	// wait it returns ErrNeedsCompiler rather than run one, and is called again with wait.
+	Prepare(w *Work, wait bool) error
 	// Explain plans a graph, and runs nothing.
 	Explain(g *Graph, b *Slots) (*Explanation, error)
 	// Release drops all that is kept for a graph.
@@ -85,6 +84,9 @@ type Fence interface {
 	Wait() error
 }
 
+// ErrNeedsCompiler is what Prepare returns for work that it would have to wait for.
+var ErrNeedsCompiler = errors.New("kernflow: a kernel is not loaded")
+
 // ErrNoScratch comes with ErrOutOfMemory from a Submit that has started nothing,
 // and so may be repeated.
 var ErrNoScratch = errors.New("no room for temporaries")
@@ -119,6 +121,33 @@ type Work struct {
 	// Wait. Err is for a failure that Submit returned too early to see.
 	Err   error
 	Spans []Span
+}
+
+// MaxBurst is the most work that is given to a queue as one burst.
+const MaxBurst = 64
+
+// JoinsBurst reports whether w is a quick launch, which a queue may hold back to
+// start it together with the next.
+func (w *Work) JoinsBurst() bool { return w.Op != nil && w.Timing == Untimed && !w.Blocks }
+
+// SubmitBurst gives q one piece of work, or several that can join a burst. It stops
+// at the first failure, and returns how many it has tried, the failed one included.
+//
+// Work whose temporaries find no room has started nothing, so it is tried once more
+// after reclaim, which waits for memory that is about to be freed.
+func SubmitBurst(q Queue, burst []*Work, reclaim func()) (tried int, err error) {
+	for i, w := range burst {
+		w.Ahead = len(burst) - 1 - i
+		err := q.Submit(w)
+		if err != nil && errors.Is(err, ErrNoScratch) {
+			reclaim()
+			err = q.Submit(w)
+		}
+		if err != nil {
+			return i + 1, err
+		}
+	}
+	return len(burst), nil
 }
 
 // Transfer moves bytes between a Go slice and a device. Submit reads an upload's

@@ -1,6 +1,12 @@
+// Package op describes work as plain data: ids, byte ranges, scalar bytes and program
+// text. Nothing in it is changed after it is handed over, so it can be shared between
+// goroutines and sent to another machine. [Executor] is whatever runs that work.
 package op
 
-import "fmt"
+import (
+	"fmt"
+	"iter"
+)
 
 // Kind says what an Op does.
 type Kind uint8
@@ -100,19 +106,27 @@ const (
 	AllPasses = PassHoist<<1 - 1
 )
 
-// Walk calls visit for every op, parents before their bodies, until it fails.
-func Walk(ops []Op, visit func(*Op) error) error {
+// All yields every op, parents before their bodies.
+func All(ops []Op) iter.Seq[*Op] {
+	return func(yield func(*Op) bool) { walk(ops, yield) }
+}
+
+func walk(ops []Op, yield func(*Op) bool) bool {
 	for i := range ops {
-		o := &ops[i]
-		if err := visit(o); err != nil {
-			return err
-		}
-		if err := Walk(o.Body, visit); err != nil {
-			return err
-		}
-		if err := Walk(o.Else, visit); err != nil {
-			return err
+		if o := &ops[i]; !yield(o) || !walk(o.Body, yield) || !walk(o.Else, yield) {
+			return false
 		}
 	}
-	return nil
+	return true
+}
+
+// Values yields the op's Args and then its Uses.
+func (o *Op) Values(yield func(*Value) bool) {
+	for _, values := range [...][]Value{o.Args, o.Uses} {
+		for i := range values {
+			if !yield(&values[i]) {
+				return
+			}
+		}
+	}
 }

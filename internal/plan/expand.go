@@ -91,7 +91,7 @@ func (p *planner) values(values []op.Value) []*op.Value {
 // addOpUses adds the memory that the op of f uses without taking it as an argument.
 func (p *planner) addOpUses(f *fragment) {
 	for i, v := range p.values(f.op.Uses) {
-		f.uses = append(f.uses, p.newUse(v, f.op.Uses[i].UseAccess(), anywhere, ""))
+		f.uses = append(f.uses, p.newUse(v, op.Declared(f.op.Uses[i].ReadOnly), anywhere, ""))
 	}
 }
 
@@ -119,7 +119,7 @@ func (p *planner) expandLaunch(list []*fragment, o *op.Op, args []*op.Value) []*
 	p.addOpUses(f)
 	for _, g := range compiled.Signature.Globals {
 		variable := bytesAt(op.Range{Buffer: g.Buffer, Len: g.Bytes})
-		f.uses = append(f.uses, p.newUse(variable, g.Access(), anywhere, ""))
+		f.uses = append(f.uses, p.newUse(variable, op.Declared(g.Const), anywhere, ""))
 	}
 	mirror := func(dst, src op.Range) {
 		copying := &op.Op{Kind: op.CopyOp, Args: []op.Value{*bytesAt(dst), *bytesAt(src)}}

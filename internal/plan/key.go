@@ -15,14 +15,13 @@ type Keys map[op.BufferID]bool
 func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
 	k := Keys{}
 	eachValue(ops, func(v *op.Value) { k[v.Buffer] = true })
-	_ = op.Walk(ops, func(o *op.Op) error {
+	for o := range op.All(ops) {
 		if o.Kind == op.LaunchOp {
 			for _, g := range compiled(o.Kernel).Signature.Globals {
 				k[g.Buffer] = true
 			}
 		}
-		return nil
-	})
+	}
 	return k
 }
 

@@ -129,14 +129,11 @@ func (p *planner) lifetimes(ops []op.Op) (starts, ends map[int][]*op.Value) {
 
 // eachValue visits the Args and Uses of ops, and of those in their bodies.
 func eachValue(ops []op.Op, visit func(*op.Value)) {
-	_ = op.Walk(ops, func(o *op.Op) error {
-		for _, values := range [][]op.Value{o.Args, o.Uses} {
-			for i := range values {
-				visit(&values[i])
-			}
+	for o := range op.All(ops) {
+		for v := range o.Values {
+			visit(v)
 		}
-		return nil
-	})
+	}
 }
 
 // overwrites reports whether o sets all of a temporary without reading it.

@@ -132,13 +132,13 @@ type idleExecutor struct{ op.Executor }
 
 type idleQueue struct{ op.Queue }
 
-func (idleExecutor) Prepare(*op.Work, bool) (bool, error) { return true, nil }
-func (idleExecutor) NewQueue() (op.Queue, error)          { return &idleQueue{}, nil }
-func (*idleQueue) Submit(*op.Work) error                  { return nil }
-func (q *idleQueue) Mark() (op.Fence, error)              { return q, nil }
-func (*idleQueue) Poll(bool) bool                         { return true }
-func (*idleQueue) Wait() error                            { return nil }
-func (*idleQueue) Close() error                           { return nil }
+func (idleExecutor) Prepare(*op.Work, bool) error { return nil }
+func (idleExecutor) NewQueue() (op.Queue, error)  { return &idleQueue{}, nil }
+func (*idleQueue) Submit(*op.Work) error          { return nil }
+func (q *idleQueue) Mark() (op.Fence, error)      { return q, nil }
+func (*idleQueue) Poll(bool) bool                 { return true }
+func (*idleQueue) Wait() error                    { return nil }
+func (*idleQueue) Close() error                   { return nil }
 
 func TestSequenceStopsAtItsFirstFailureAndKeepsItFromSync(t *testing.T) {
 	testRig(t, func(t *testing.T, r *rig) {

@@ -21,9 +21,7 @@ func (q *Sequence) Do(r Request) error {
 		}
 	}
 	trace := d.trace.Load()
-	if !d.tryPrepare(&r, trace) {
-		_, r.Err = d.Executor.Prepare(&r.Work, true)
-	}
+	r.Err = d.prepare(&r, trace, true)
 	how := inheritsFailure
 	if r.Work.Transfer != nil && !r.Work.Transfer.Download {
 		how |= needsEnd // An upload reads its Go memory as soon as it is issued.

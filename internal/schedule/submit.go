@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
@@ -52,7 +53,10 @@ func (s *Stream) Submit(b *Batch) *Task {
 	trace := d.trace.Load()
 	var needCompiler []int
 	for i := range b.Requests {
-		if !d.tryPrepare(&b.Requests[i], trace) {
+		r := &b.Requests[i]
+		r.Err = d.prepare(r, trace, false)
+		if errors.Is(r.Err, op.ErrNeedsCompiler) {
+			r.Err = nil
 			needCompiler = append(needCompiler, i)
 		}
 	}
@@ -108,22 +112,21 @@ func (d *Scheduler) refuse(b *Batch) *Task {
 	return d.Default.Submit(&Batch{Requests: requests, Holders: b.Holders})
 }
 
-// tryPrepare prepares a request, or reports false if that needs a compiler.
-func (d *Scheduler) tryPrepare(r *Request, trace *Trace) (ready bool) {
+// prepare has the executor prepare a request's work, and returns the request's error.
+func (d *Scheduler) prepare(r *Request, trace *Trace, wait bool) error {
 	if r.Run != nil || r.Err != nil {
-		return true
+		return r.Err
 	}
 	if trace != nil && !r.Aside && r.Work.Timing == op.Untimed {
 		r.Work.Timing = op.TimeSteps
 	}
-	ready, r.Err = d.Executor.Prepare(&r.Work, false)
-	return ready || r.Err != nil
+	return d.Executor.Prepare(&r.Work, wait)
 }
 
 func (t *Task) compileInBackgroundLocked() {
 	t.blockers++
 	go func() {
-		_, err := t.stream.Scheduler.Executor.Prepare(&t.work, true)
+		err := t.stream.Scheduler.Executor.Prepare(&t.work, true)
 		mu.Lock()
 		defer mu.Unlock()
 		t.failLocked(err)

@@ -30,17 +30,16 @@ type Store interface {
 // Builder compiles programs unless a Store has them. It is safe from any
 // goroutine, and no build waits for another.
 type Builder struct {
-	compiler           Compiler
-	store              Store
-	compiles, diskHits atomic.Int64
+	compiler Compiler
+	store    Store
+	counts   *Counts
 }
 
-// NewBuilder returns a Builder that compiles with c and keeps the results in s.
-func NewBuilder(c Compiler, s Store) *Builder { return &Builder{compiler: c, store: s} }
+// Counts says how often a Builder has compiled, and how often its Store spared it that.
+type Counts struct{ Compiles, DiskHits atomic.Int64 }
 
-// Counts returns how often the Builder has compiled, and how often the Store
-// spared it that.
-func (b *Builder) Counts() (compiles, diskHits int64) { return b.compiles.Load(), b.diskHits.Load() }
+// NewBuilder returns a Builder that compiles with c and keeps the results in s.
+func NewBuilder(c Compiler, s Store, counts *Counts) *Builder { return &Builder{c, s, counts} }
 
 // Build passes load a binary of p with at least the named kernels. If load
 // rejects one from the Store, Build compiles p and calls load again.
@@ -62,11 +61,11 @@ func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) erro
 	if binary != nil {
 		rejection = load(binary)
 		if rejection == nil {
-			b.diskHits.Add(1)
+			b.counts.DiskHits.Add(1)
 			return nil
 		}
 	}
-	b.compiles.Add(1)
+	b.counts.Compiles.Add(1)
 	binary, err := b.compiler.Compile(p, kernels)
 	if err != nil {
 		return err

@@ -39,11 +39,11 @@ func (f fake) Compile(p *op.Program, kernels []string) (*Binary, error) {
 // hits builds p with a new Builder, and reports whether the store had it.
 func hits(t *testing.T, c Compiler, s Store, p *op.Program, kernels ...string) bool {
 	t.Helper()
-	b := NewBuilder(c, s)
+	b := NewBuilder(c, s, new(Counts))
 	if binary := must(b.Await(t.Context(), p, kernels)); !p.Generated && !binary.has(kernels) {
 		t.Errorf("the binary lacks some of %q", kernels)
 	}
-	compiles, diskHits := b.Counts()
+	compiles, diskHits := b.counts.Compiles.Load(), b.counts.DiskHits.Load()
 	if compiles+diskHits != 1 {
 		t.Fatalf("%d compiles and %d hits", compiles, diskHits)
 	}
@@ -132,7 +132,7 @@ func (w *warnings) Warn(error) { w.n++ }
 func TestRejectedEntryIsReplaced(t *testing.T) {
 	store, p := &warnings{Store: cache.Open(t.TempDir())}, program(op.CUDA, "good")
 	store.Put(keyOf(Identity{}, p, nil), cache.Origin{}, encodeBinary(&Binary{Code: []byte("bad")}))
-	b, rejected := NewBuilder(fake{}, store), errors.New("rejected")
+	b, rejected := NewBuilder(fake{}, store, new(Counts)), errors.New("rejected")
 	for range 2 {
 		err := b.Build(p, nil, func(binary *Binary) error {
 			if string(binary.Code) == "bad" {
@@ -144,7 +144,7 @@ func TestRejectedEntryIsReplaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if compiles, diskHits := b.Counts(); compiles != 1 || diskHits != 1 || store.n != 1 {
+	if compiles, diskHits := b.counts.Compiles.Load(), b.counts.DiskHits.Load(); compiles != 1 || diskHits != 1 || store.n != 1 {
 		t.Errorf("%d compiles, %d hits and %d warnings; want one of each", compiles, diskHits, store.n)
 	}
 	if err := b.Build(p, nil, func(*Binary) error { return rejected }); !errors.Is(err, rejected) {
@@ -160,7 +160,7 @@ func TestSlowBuildBlocksNoOther(t *testing.T) {
 			cancel()
 			<-t.Context().Done()
 		}
-	}}, cache.Open("off"))
+	}}, cache.Open("off"), new(Counts))
 	if _, err := b.Await(ctx, slow, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the context's error", err)
 	}
@@ -251,7 +251,7 @@ func TestProcessorIdentity(t *testing.T) {
 
 func BenchmarkDiskHit(b *testing.B) {
 	source := strings.Repeat("y[i] = a*x[i] + y[i];\n", 300)
-	builder, load := NewBuilder(fake{}, cache.Open(b.TempDir())), func(*Binary) error { return nil }
+	builder, load := NewBuilder(fake{}, cache.Open(b.TempDir()), new(Counts)), func(*Binary) error { return nil }
 	b.ReportAllocs()
 	for b.Loop() {
 		if err := builder.Build(&op.Program{Language: op.CUDA, Source: source}, []string{"a"}, load); err != nil {

@@ -83,7 +83,7 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		g := &sig.Globals[i]
 		u := p.whole(p.dispatcher.Global(g), datum{kind: bufferDatum, name: g.Name, note: fmt.Sprint(g.Bytes, " bytes")})
 		u.Hi = g.Bytes
-		add(u, g.Access(), "")
+		add(u, op.Declared(g.Const), "")
 	}
 	switch s.Kind {
 	case lower.RecordOp:
@@ -92,7 +92,7 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 		add(p.whole(s.Event, datum{kind: eventDatum, name: s.Event.Name}), op.Read, "")
 	}
 	for _, u := range s.Declared() {
-		add(p.operand(u.Operand, s.Env), u.Access(), "")
+		add(p.operand(u.Operand, s.Env), op.Declared(u.ReadOnly), "")
 	}
 	return uses
 }

@@ -199,16 +199,16 @@ func (d *Device) Build(*op.Program) ([]op.Global, error) { return nil, nil }
 func (d *Device) BuildFor([]*op.ForKernel) error { return nil }
 
 // Prepare follows the work's Script.
-func (d *Device) Prepare(w *op.Work, wait bool) (bool, error) {
+func (d *Device) Prepare(w *op.Work, wait bool) error {
 	script := d.scriptOf(w)
 	if script.Compiled != nil {
 		if !wait {
-			return false, nil
+			return op.ErrNeedsCompiler
 		}
 		<-script.Compiled
 	}
 	w.Blocks = script.Blocks
-	return script.PrepareErr == nil, script.PrepareErr
+	return script.PrepareErr
 }
 
 // Explain has nothing to say.

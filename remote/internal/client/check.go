@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -28,14 +27,12 @@ type kernelName struct {
 // A loader finds a kernel's signature.
 type loader func(*op.Kernel) (*op.Signature, error)
 
-var errNotLoaded = errors.New("kernflow: a kernel is not loaded")
-
 // known is the loader that asks nobody. It peeks, so that launches share the cache's lock.
 func (c *checks) known(k *op.Kernel) (*op.Signature, error) {
 	if sig, ok := c.signatures.Peek(kernelName{k.Program.Key(), k.Name}); ok {
 		return sig, nil
 	}
-	return nil, errNotLoaded
+	return nil, op.ErrNeedsCompiler
 }
 
 func (c *checks) work(w *op.Work, load loader) error {
@@ -86,24 +83,24 @@ type signedOp struct {
 
 func checkGraph(source *op.Graph, slots *op.Slots, load loader) (*checkedGraph, error) {
 	g := &checkedGraph{values: map[int32][]signedOp{}, domains: map[int32][]signedOp{}, good: slots}
-	return g, op.Walk(source.Ops, func(o *op.Op) error {
+	for o := range op.All(source.Ops) {
 		sig, err := signatureOf(o, load)
+		if err == nil {
+			err = o.Check(slots, sig)
+		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		note := func(users map[int32][]signedOp, slot int32) {
-			if slot != 0 {
-				users[slot] = append(users[slot], signedOp{o, sig})
+		if slot := o.Domain.Slot; slot != 0 {
+			g.domains[slot] = append(g.domains[slot], signedOp{o, sig})
+		}
+		for v := range o.Values {
+			if v.Slot != 0 {
+				g.values[v.Slot] = append(g.values[v.Slot], signedOp{o, sig})
 			}
 		}
-		note(g.domains, o.Domain.Slot)
-		for _, values := range [][]op.Value{o.Args, o.Uses} {
-			for i := range values {
-				note(g.values, values[i].Slot)
-			}
-		}
-		return o.Check(slots, sig)
-	})
+	}
+	return g, nil
 }
 
 func (g *checkedGraph) recheck(slots *op.Slots) (err error) {

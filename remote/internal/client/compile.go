@@ -1,8 +1,6 @@
 package client
 
 import (
-	"errors"
-
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
@@ -43,21 +41,19 @@ func (x *Executor) BuildFor(kernels []*op.ForKernel) error {
 
 // Prepare implements op.Executor. Without wait it only checks the arguments,
 // and the worker compiles when the work reaches it.
-func (x *Executor) Prepare(w *op.Work, wait bool) (bool, error) {
+func (x *Executor) Prepare(w *op.Work, wait bool) error {
 	load := x.Load
 	if !wait {
 		load = x.checks.known
 	}
 	err := x.checks.work(w, load)
-	if errors.Is(err, errNotLoaded) {
-		return false, nil
+	if err != nil || !wait {
+		return err
 	}
-	if err == nil && wait {
-		_, err = x.call(func(e *wire.Encoder) *wire.Call {
-			return &wire.Call{Kind: &wire.Call_Prepare{Prepare: e.Submit(0, w)}}
-		})
-	}
-	return err == nil, err
+	_, err = x.call(func(e *wire.Encoder) *wire.Call {
+		return &wire.Call{Kind: &wire.Call_Prepare{Prepare: e.Submit(0, w)}}
+	})
+	return err
 }
 
 // Explain implements op.Executor.

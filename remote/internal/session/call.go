@@ -137,10 +137,7 @@ func (s *session) buildFor(indices []uint64) (_ action, err error) {
 func (s *session) prepare(m *wire.Submit) (action, error) {
 	w := new(op.Work)
 	_, err := s.decoder.Work(m, w)
-	return func(*wire.Answer) error {
-		_, err := s.x.Prepare(w, true)
-		return err
-	}, err
+	return func(*wire.Answer) error { return s.x.Prepare(w, true) }, err
 }
 
 func (s *session) explain(m *wire.Launch) (action, error) {

@@ -219,16 +219,15 @@ func (s *session) submit(m *wire.Submit) error {
 	if sub.bytes > 0 {
 		_ = s.waitingBytes.Acquire(context.Background(), sub.bytes) // It fails only with its context.
 	}
-	ready := false
 	w.Err = s.verify(w, g)
 	if w.Err == nil {
-		ready, w.Err = s.x.Prepare(w, false)
+		w.Err = s.x.Prepare(w, false)
 	}
-	if !ready && w.Err == nil {
+	if errors.Is(w.Err, op.ErrNeedsCompiler) {
 		sub.prepared = make(chan struct{})
 		go func() {
 			defer close(sub.prepared)
-			_, w.Err = s.x.Prepare(w, true)
+			w.Err = s.x.Prepare(w, true)
 		}()
 	}
 	s.works.Add(1)

@@ -228,7 +228,7 @@ func (r *refusals) Submit(w *op.Work) error {
 func TestReaderLaunchesOnAnIdleDevice(t *testing.T) {
 	p, o := new(paper), each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
 	s := paperSession(p)
-	must(s.x.Prepare(&op.Work{Op: &o}, true))
+	must(0, s.x.Prepare(&op.Work{Op: &o}, true))
 	s.queues[2].close(ok)
 	q := s.queues[1]
 	c := &script{beforeEnd: func() {
@@ -266,7 +266,7 @@ func (p *promises) Mark() (op.Fence, error) {
 func TestBurstsKeepTheirPromise(t *testing.T) {
 	p, o := &paper{gate: make(chan struct{})}, each(add, seven, ints(1, 0, 4), ints(2, 0, 4))
 	s, c := paperSession(p), &script{beforeEnd: func() { close(p.gate) }}
-	must(s.x.Prepare(&op.Work{Op: &o}, true))
+	must(0, s.x.Prepare(&op.Work{Op: &o}, true))
 	watched := &promises{Queue: s.queues[1].device, t: t}
 	s.queues[1].device = watched
 	for _, interrupt := range []func(){
@@ -307,7 +307,7 @@ func TestBurstGoesOnAfterAFailure(t *testing.T) {
 	burst := make([]*submission, 5)
 	for i := range burst {
 		burst[i] = &submission{Work: op.Work{Op: &o}}
-		must(s.x.Prepare(&burst[i].Work, true))
+		must(0, s.x.Prepare(&burst[i].Work, true))
 	}
 	q.start(burst...)
 	for i, sub := range burst {

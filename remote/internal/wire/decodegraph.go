@@ -57,17 +57,14 @@ func (d *Decoder) addGraph(m *Graph) error {
 // scanOps sets Fixed, and adds the memory that the ops take to bytes.
 func (g *HeldGraph) scanOps() {
 	ends := map[op.BufferID]int64{}
-	_ = op.Walk(g.Ops, func(o *op.Op) error {
+	for o := range op.All(g.Ops) {
 		g.bytes += OpBytes(o)
-		for _, values := range [][]op.Value{o.Args, o.Uses} {
-			for i := range values {
-				if v := &values[i]; v.Kind == op.MemoryValue {
-					ends[v.Buffer] = max(ends[v.Buffer], v.End())
-				}
+		for v := range o.Values {
+			if v.Kind == op.MemoryValue {
+				ends[v.Buffer] = max(ends[v.Buffer], v.End())
 			}
 		}
-		return nil
-	})
+	}
 	for buffer, end := range ends {
 		g.Fixed = append(g.Fixed, op.Range{Buffer: buffer, Len: end})
 	}
