@@ -99,8 +99,9 @@ func Backends(ctx context.Context) ([]Backend, error) {
 		return nil, err
 	}
 	var all []Backend
-	for _, b := range device.Backends() {
-		all = append(all, Backend{b.Name, *op.Twin[[]DeviceInfo](&b.Devices), b.Err})
+	for _, name := range device.Backends {
+		devices, err := device.List(name)
+		all = append(all, Backend{name, *op.Twin[[]DeviceInfo](&devices), err})
 	}
 	return all, nil
 }

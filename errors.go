@@ -106,7 +106,7 @@ type (
 func (w wrapper) Unwrap() error { return publicError(errors.Unwrap(w.error)) }
 
 func (j joined) Unwrap() (causes []error) {
-	for _, cause := range j.error.(interface{ Unwrap() []error }).Unwrap() { //nolint:errorlint // As above.
+	for _, cause := range j.error.(interface{ Unwrap() []error }).Unwrap() {
 		causes = append(causes, publicError(cause))
 	}
 	return causes

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"time"
 )
 
@@ -78,21 +77,4 @@ func (c *ServerConfig) complete(listening net.Addr) error {
 		c.Command = []string{program}
 	}
 	return c.Identity.complete()
-}
-
-// address is where clients reach a server that listens at listening.
-func (c *ServerConfig) address(listening net.Addr) (string, error) {
-	if _, _, err := net.SplitHostPort(c.Advertise); err == nil {
-		return c.Advertise, nil
-	}
-	host, port, err := net.SplitHostPort(listening.String())
-	if c.Advertise != "" {
-		host = c.Advertise
-	} else if net.ParseIP(host).IsUnspecified() {
-		host, err = os.Hostname()
-	}
-	if err != nil {
-		return "", fmt.Errorf("kernflow: the server's address: %w", err)
-	}
-	return net.JoinHostPort(host, port), nil
 }

@@ -58,7 +58,7 @@ func NewServer(listener net.Listener, config ServerConfig) (*Server, error) {
 	if err := config.complete(listener.Addr()); err != nil {
 		return nil, err
 	}
-	address, err := config.address(listener.Addr())
+	address, err := pinning.Address(config.Advertise, listener.Addr())
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func (h *Hub) start(ctx context.Context, config Config) error {
 	if err := remote.WriteSecret(settingsFile, string(text)); err != nil {
 		return err
 	}
-	address, err := advertised(config.Advertise, listen)
+	address, err := pinning.Address(config.Advertise, listen)
 	if err != nil {
 		return err
 	}
@@ -168,19 +168,6 @@ func (h *Hub) serve(ctx context.Context, config Config, listen *net.TCPAddr, id 
 			}
 		}
 	}
-}
-
-func advertised(given string, listen *net.TCPAddr) (host string, err error) {
-	if _, _, err := net.SplitHostPort(given); err == nil {
-		return given, nil
-	}
-	host = cmp.Or(given, listen.IP.String())
-	if given == "" && listen.IP.IsUnspecified() {
-		if host, err = os.Hostname(); err != nil {
-			return "", fmt.Errorf("kernflow: the hub's address: %w", err)
-		}
-	}
-	return net.JoinHostPort(host, strconv.Itoa(listen.Port)), nil
 }
 
 // makeStreams connects as the first client, by an address that works from here.

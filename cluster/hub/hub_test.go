@@ -3,7 +3,6 @@ package hub
 import (
 	"bytes"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -80,16 +79,5 @@ func TestRefusals(t *testing.T) {
 func TestVersion1Settings(t *testing.T) {
 	if got, err := readSettings("testdata/v1/hub.json"); err != nil || got != (settings{1, 7448}) {
 		t.Errorf("got %v, %v", got, err)
-	}
-}
-
-func TestAdvertised(t *testing.T) {
-	host, _ := os.Hostname()
-	for _, c := range []struct{ given, ip, want string }{
-		{"", "127.0.0.1", "127.0.0.1:7"}, {"", "::1", "[::1]:7"}, {"", "0.0.0.0", host + ":7"}, {"hub", "0.0.0.0", "hub:7"}, {"hub:8", "::1", "hub:8"},
-	} {
-		if got, err := advertised(c.given, &net.TCPAddr{IP: net.ParseIP(c.ip), Port: 7}); err != nil || got != c.want {
-			t.Errorf("%+v: got %s, %v", c, got, err)
-		}
 	}
 }

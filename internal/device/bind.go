@@ -34,8 +34,6 @@ func (b *binder) pointer(v *op.Value) (driver.Pointer, error) {
 	return b.x.memory.pointer(v.Range)
 }
 
-func address(p driver.Pointer) uintptr { return p.Base + uintptr(p.Off) }
-
 // launch fills in l, and reuses its slices.
 func (b *binder) launch(n *plan.Node, l *driver.Launch) error {
 	k := b.kernels[n.ID]
@@ -69,7 +67,7 @@ func (b *binder) arg(n *plan.Node, a *plan.Arg, l *driver.Launch, dst []byte) er
 		if err != nil {
 			return err
 		}
-		bits = uint64(address(p))
+		bits = uint64(p.Address())
 		l.Memory = append(l.Memory, driver.Memory{Pointer: p, Len: v.Len, Written: a.Written})
 	case plan.ValueArg:
 		switch v := b.slots.Value(a.Value); v.Kind {
@@ -173,7 +171,7 @@ func (b *binder) pointers(n *plan.Node) ([]uintptr, error) {
 		if err != nil {
 			return nil, err
 		}
-		pointers[i] = address(p)
+		pointers[i] = p.Address()
 	}
 	return pointers, nil
 }

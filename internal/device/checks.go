@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/backend/driver"
+	"github.com/kernflow/kernflow/internal/hazard"
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/plan"
 )
 
 // A watch is memory that a kernel has no right to change.
 type watch struct {
-	op.Range
 	at     driver.Pointer
 	before []byte
 	// meaning says what the kernel did, if the bytes change.
@@ -62,68 +62,46 @@ func (q *queue) drain() error {
 	return f.Wait()
 }
 
-func (x *Executor) watch(o *op.Op, sig *op.Signature) ([]watch, error) {
-	var watches []watch
-	var written []op.Range
-	for i := range o.Uses {
-		if op.Declared(o.Uses[i].ReadOnly) != op.Read {
-			written = append(written, o.Uses[i].Range)
-		}
-	}
+// watch saves the bytes in and around o's arguments that it must leave as they are.
+func (x *Executor) watch(o *op.Op, sig *op.Signature) (watches []watch, err error) {
 	for i, p := range o.Params(sig) {
 		v := &o.Args[i]
 		if v.Kind != op.MemoryValue {
 			continue
 		}
-		at, err := x.memory.pointer(v.Range)
+		zone, err := x.memory.pointer(op.Range{Buffer: v.Buffer})
 		if err != nil {
 			return nil, err
 		}
-		add := func(off, length int64, meaning string) {
-			watches = append(watches, watch{
-				Range: op.Range{Buffer: v.Buffer, Off: v.Off + off, Len: length},
-				at:    driver.Pointer{Base: at.Base, Off: at.Off + off}, meaning: meaning + " parameter " + p.Label(i),
+		zone.Off -= guardBytes
+		add := func(lo, hi int64, meaning string) {
+			writable(o, sig, v.Buffer).Unwritten(guardBytes+lo, guardBytes+hi, func(lo, hi int64) {
+				at := driver.Pointer{Base: zone.Base, Off: zone.Off + lo}
+				watches = append(watches, watch{at, make([]byte, hi-lo), meaning + " parameter " + p.Label(i)})
 			})
 		}
-		if o.ArgAccess(i, sig) == op.Read {
-			add(0, v.Len, "wrote to the read-only")
-		} else {
-			written = append(written, v.Range)
-		}
+		add(v.Off, v.End(), "wrote to the read-only")
 		if x.memory.guarded(v.Buffer) {
-			add(-guardBytes, guardBytes, "wrote before the start of")
-			add(v.Len, guardBytes, "wrote past the end of")
+			add(v.Off-guardBytes, v.Off, "wrote before the start of")
+			add(v.End(), v.End()+guardBytes, "wrote past the end of")
 		}
 	}
-	for _, r := range written {
-		watches = without(watches, r)
+	for i := 0; i < len(watches) && err == nil; i++ {
+		err = x.device.Read(watches[i].before, watches[i].at)
 	}
-	watches = slices.DeleteFunc(watches, func(w watch) bool { return w.Len == 0 })
-	for i := range watches {
-		watches[i].before = make([]byte, watches[i].Len)
-		if err := x.device.Read(watches[i].before, watches[i].at); err != nil {
-			return nil, err
-		}
-	}
-	return watches, nil
+	return watches, err
 }
 
-// without cuts r out of the watches.
-func without(watches []watch, r op.Range) (rest []watch) {
-	for _, w := range watches {
-		if !w.Overlaps(r) {
-			rest = append(rest, w)
-			continue
+// writable marks the bytes of a buffer that o may write, counted from guardBytes before it.
+func writable(o *op.Op, sig *op.Signature, buffer op.BufferID) *hazard.Tracker[bool] {
+	marks := new(hazard.Tracker[bool])
+	for i, v := range slices.Concat(o.Args, o.Uses) {
+		isUse := i >= len(o.Args)
+		if v.Buffer == buffer && !v.ReadOnly && (isUse || o.ArgAccess(i, sig).Writes()) {
+			marks.Record(guardBytes+v.Off, guardBytes+v.End(), true, true)
 		}
-		low, high := w, w
-		skip := min(r.End(), w.End()) - w.Off
-		low.Len = max(r.Off-w.Off, 0)
-		high.Off += skip
-		high.at.Off += skip
-		high.Len -= skip
-		rest = append(rest, low, high)
 	}
-	return rest
+	return marks
 }
 
 // checkBounds runs a For kernel that has bounds checks, and reads its report.

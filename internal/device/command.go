@@ -3,7 +3,6 @@ package device
 import (
 	"strings"
 
-	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/op"
 )
 
@@ -54,19 +53,16 @@ func (q *queue) runCommand(o *op.Op) error {
 		return err
 	}
 	if dst.Overlaps(o.Args[1].Range) {
-		if from, err = q.stage(from, dst.Len); err != nil {
+		// The source goes through an arena, which is needed until this work has ended.
+		between, err := q.arena(dst.Len)
+		if err != nil {
 			return err
 		}
+		q.cleanups = append(q.cleanups, func() { q.releaseArena(between) })
+		if err := q.Copy(between.Pointer, from, dst.Len); err != nil {
+			return err
+		}
+		from = between.Pointer
 	}
 	return q.Copy(to, from, dst.Len)
-}
-
-// stage copies memory to a place that lasts until the work given next has ended.
-func (q *queue) stage(src driver.Pointer, bytes int64) (driver.Pointer, error) {
-	a, err := q.arena(bytes)
-	if err != nil {
-		return driver.Pointer{}, err
-	}
-	q.cleanups = append(q.cleanups, func() { q.releaseArena(a) })
-	return a.Pointer, q.Copy(a.Pointer, src, bytes)
 }

@@ -38,7 +38,12 @@ var _ op.Executor = (*Executor)(nil)
 func New(b driver.Backend, index int, cfg Config) (*Executor, error) {
 	x := &Executor{graphs: map[*op.Graph]*graph{}, templates: newMemo[*executable]()}
 	device, err := b.Open(index, func(p *op.Program, load func(*toolchain.Binary) error) error {
-		return x.loader.buildForDriver(p, load)
+		// Stats leaves out a back end's own code.
+		builder, err := x.loader.newBuilder(new(toolchain.Counts))
+		if err != nil {
+			return err
+		}
+		return builder.Build(p, nil, load)
 	})
 	if err != nil {
 		return nil, err

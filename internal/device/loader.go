@@ -26,7 +26,6 @@ type loader struct {
 	target codegen.Target
 	memory *memory
 	store  *cache.Store
-	shared SharedCache
 
 	// builder is made on first use.
 	builder func() (*toolchain.Builder, error)
@@ -64,10 +63,11 @@ type kernel struct {
 
 func newLoader(device driver.Context, target codegen.Target, memory *memory, cfg Config) *loader {
 	l := &loader{
-		device: device, target: target, memory: memory, store: cache.Open(cfg.CacheDir), shared: cfg.Shared,
+		device: device, target: target, memory: memory, store: cache.Open(cfg.CacheDir),
 		programs: newMemo[*module](), kernels: newMemo[*kernel](),
 		loaded: map[uint64]driver.Module{}, homes: map[op.Key]map[string]op.BufferID{},
 	}
+	l.store.Shared = cfg.Shared
 	l.builder = sync.OnceValues(func() (*toolchain.Builder, error) { return l.newBuilder(&l.counts) })
 	return l
 }
@@ -77,19 +77,10 @@ func (l *loader) newBuilder(counts *toolchain.Counts) (*toolchain.Builder, error
 	if err != nil {
 		return nil, err
 	}
-	if l.shared == nil {
-		return toolchain.NewBuilder(compiler, l.store, counts), nil
+	if l.store.Shared != nil {
+		compiler = toolchain.Portable(compiler)
 	}
-	return toolchain.NewBuilder(toolchain.Portable(compiler), layered{l.store, l.shared}, counts), nil
-}
-
-// buildForDriver builds a back end's own code, which Stats leaves out.
-func (l *loader) buildForDriver(p *op.Program, load func(*toolchain.Binary) error) error {
-	b, err := l.newBuilder(new(toolchain.Counts))
-	if err != nil {
-		return err
-	}
-	return b.Build(p, nil, load)
+	return toolchain.NewBuilder(compiler, l.store, counts), nil
 }
 
 // load compiles p, with the named kernels at least, into a new module.

@@ -16,13 +16,14 @@ import (
 	"github.com/kernflow/kernflow/internal/backend/driver"
 	"github.com/kernflow/kernflow/internal/backend/opencl"
 	"github.com/kernflow/kernflow/internal/op"
+	"github.com/kernflow/kernflow/internal/toolchain/cache"
 )
 
 // Config is how a device is opened. The root package's options set it.
 type Config struct {
 	// CacheDir is as for cache.Open. Shared, if set, stands behind that cache.
 	CacheDir string
-	Shared   SharedCache
+	Shared   cache.Shared
 	// Checks turns on bounds checks and guard zones, for ops but not for graphs.
 	Checks bool
 	// Passes is for the graphs that are lowered for the device.
@@ -35,29 +36,13 @@ type Config struct {
 	MaxBytes func(deviceBytes int64) int64
 }
 
-// Backend is what one kind of device offers on this machine.
-type Backend struct {
-	// Name is "cuda", "opencl" or "cpu".
-	Name    string
-	Devices []op.DeviceInfo
-	// Err says why there is no device, and how to get one.
-	Err error
-}
-
-// names lists the back ends, best first.
-var names = []string{"cuda", "opencl", "cpu"}
+// Backends names the kinds of device, best first.
+var Backends = []string{"cuda", "opencl", "cpu"}
 
 var backends = map[string]driver.Backend{"cuda": cuda.Backend, "opencl": opencl.Backend, "cpu": cpu.Backend}
 
-// Backends looks for devices of every kind.
-func Backends() []Backend {
-	var all []Backend
-	for _, name := range names {
-		devices, err := backends[name].Devices()
-		all = append(all, Backend{name, devices, err})
-	}
-	return all
-}
+// List returns the devices of one of Backends, or says why it has none.
+func List(backend string) ([]op.DeviceInfo, error) { return backends[backend].Devices() }
 
 // Open opens the device that spec names: "cuda", "opencl:1" and so on. The empty
 // spec means $KERNFLOW_DEVICE, or else the best device here.
@@ -83,8 +68,8 @@ func Open(spec string, cfg Config) (*Executor, error) {
 
 // best passes over a back end only if it has no GPU, not if it is broken.
 func best() (string, error) {
-	for _, name := range names[:len(names)-1] {
-		devices, err := backends[name].Devices()
+	for _, name := range Backends[:len(Backends)-1] {
+		devices, err := List(name)
 		if err != nil && !errors.Is(err, op.ErrNoDevice) {
 			return "", err
 		}
@@ -92,5 +77,5 @@ func best() (string, error) {
 			return devices[i].Spec, nil
 		}
 	}
-	return names[len(names)-1], nil
+	return "cpu", nil
 }

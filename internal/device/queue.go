@@ -141,14 +141,11 @@ func (q *queue) After(other op.Queue) error {
 	return q.Queue.After(other.(*queue).Queue)
 }
 
-// A fence is a driver's fence with the cleanups to run once it has passed. An idle
-// queue needs none from the driver.
+// A fence is a driver's fence with the cleanups to run once it has passed.
 type fence struct {
 	driver.Fence
-	then []func()
+	cleanups []func()
 }
-
-var passed = new(fence)
 
 // AwaitIdle implements op.Idler.
 func (q *queue) AwaitIdle() {
@@ -160,38 +157,29 @@ func (q *queue) AwaitIdle() {
 	}
 }
 
-func (q *queue) Mark() (op.Fence, error) {
+func (q *queue) Mark() (f op.Fence, err error) {
 	q.mu.Lock()
-	f := fence{then: q.unfenced}
+	cleanups := q.unfenced
 	q.unfenced = nil
 	q.mu.Unlock()
-	if q.idleAt.Load() == q.begun.Load() {
-		if f.then == nil {
-			return passed, nil
-		}
-		return &fence{then: f.then}, nil
+	f = driver.Passed
+	if q.idleAt.Load() != q.begun.Load() {
+		f, err = q.Queue.Mark()
 	}
-	var err error
-	if f.Fence, err = q.Queue.Mark(); err != nil {
+	if err != nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.unfenced = append(f.then, q.unfenced...)
-		return nil, err
+		q.unfenced = append(cleanups, q.unfenced...)
+	} else if cleanups != nil {
+		f = &fence{f, cleanups}
 	}
-	if f.then == nil {
-		return f.Fence, nil
-	}
-	return &fence{f.Fence, f.then}, nil
+	return f, err
 }
 
-func (f *fence) Poll(spin bool) bool { return f.Fence == nil || f.Fence.Poll(spin) }
-
-func (f *fence) Wait() (err error) {
-	if f.Fence != nil {
-		err = f.Fence.Wait()
-	}
-	for _, then := range f.then {
-		then()
+func (f *fence) Wait() error {
+	err := f.Fence.Wait()
+	for _, cleanup := range f.cleanups {
+		cleanup()
 	}
 	return err
 }
@@ -206,15 +194,15 @@ func (q *queue) Native(fn func(stream uintptr, address func(op.Range) (uintptr, 
 	return native.Native(func(stream uintptr) error {
 		return fn(stream, func(r op.Range) (uintptr, error) {
 			p, err := q.x.memory.pointer(r)
-			return address(p), err
+			return p.Address(), err
 		})
 	})
 }
 
 func (q *queue) Close() error {
 	q.burst.close()
-	for _, then := range q.unfenced {
-		then()
+	for _, cleanup := range q.unfenced {
+		cleanup()
 	}
 	q.x.graphsMu.Lock()
 	graphs := slices.Collect(maps.Values(q.x.graphs))

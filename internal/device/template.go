@@ -21,20 +21,20 @@ func appendTemplateKey(key []byte, o *op.Op) []byte {
 		program := o.Kernel.Program.Key()
 		key = append(key, program[:]...)
 		for i := range o.Args {
-			key = append(key, flag(o.Args[i].ReadOnly))
+			key = op.AppendBool(key, o.Args[i].ReadOnly)
 		}
 		return append(append(key, '/'), o.Kernel.Name...)
 	}
 	if o.Kind == op.ForOp {
 		key = append(key, o.For.Key[:]...)
 	}
-	key = append(key, byte(o.Domain.Extent), flag(o.Points(nil).Count() > codegen.MaxNarrow))
+	key = op.AppendBool(append(key, byte(o.Domain.Extent)), o.Points(nil).Count() > codegen.MaxNarrow)
 	for i := range o.Args {
 		v := &o.Args[i]
 		isMemory := v.Kind == op.MemoryValue
-		key = append(key, flag(isMemory))
+		key = op.AppendBool(key, isMemory)
 		if isMemory || o.Kind == op.FillOp {
-			key = append(key, byte(v.Type.Class), flag(v.ReadOnly))
+			key = op.AppendBool(append(key, byte(v.Type.Class)), v.ReadOnly)
 		}
 		if v.Kind != op.NumberValue {
 			key = binary.AppendUvarint(key, uint64(v.Type.Size))
@@ -49,13 +49,6 @@ func appendTemplateKey(key []byte, o *op.Op) []byte {
 		}
 	}
 	return key
-}
-
-func flag(set bool) byte {
-	if set {
-		return 1
-	}
-	return 0
 }
 
 // prepareOp returns the template for o.

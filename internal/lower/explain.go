@@ -79,7 +79,8 @@ func (x *explainer) addStep(l *launch, s *Step, parent int) error {
 		note = "the host steers it, as a step inside it needs the host"
 	}
 	self := len(x.Launches)
-	x.Launches = append(x.Launches, op.Launch{Kind: s.kindName(), Steps: []string{s.name()}, Parent: parent, Note: note})
+	launch := op.Launch{Kind: s.kindName(), Steps: []string{s.name()}, Parent: parent, Note: note}
+	x.Launches = append(x.Launches, launch)
 	if err := x.addSteps(&requestList{parent: self}, l, s.Inner); err != nil {
 		return err
 	}

@@ -17,12 +17,9 @@ func (*Slice) operand()  {}
 
 // varies reports whether an operand may stand for something else at each launch.
 func varies(operand Operand) bool {
-	switch operand.(type) {
-	case *Var, *Temp:
-		return true
-	default:
-		return false
-	}
+	_, isVar := operand.(*Var)
+	_, isTemp := operand.(*Temp)
+	return isVar || isTemp
 }
 
 // Use is an operand that an op declares, and does not take as an argument.

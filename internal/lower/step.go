@@ -114,12 +114,8 @@ func eachStep(steps []Step, visit func(*Step)) {
 
 // concat is slices.Concat for lists that are never changed. It allocates only if it must.
 func concat[T any](a, b []T) []T {
-	switch {
-	case len(b) == 0:
-		return a
-	case len(a) == 0:
+	if len(a) == 0 {
 		return b
-	default:
-		return slices.Concat(a, b)
 	}
+	return append(slices.Clip(a), b...)
 }

@@ -56,8 +56,8 @@ func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 		}
 	}
 	barrier := hazard.Barrier{AfterAll: true, BeforeAll: true}
-	c.requests = append(c.requests, schedule.Request{Name: "Verify", Run: run, Uses: footprint(claims), Barrier: barrier})
-	return d.Default.Submit(&schedule.Batch{Requests: c.requests}), finding
+	r := schedule.Request{Name: "Verify", Run: run, Uses: footprint(claims), Barrier: barrier}
+	return d.Default.Submit(&schedule.Batch{Requests: append(slices.Clip(c.requests), r)}), finding
 }
 
 type verifier struct{ *Dispatcher }

@@ -78,7 +78,7 @@ func (p *Program) Key() Key {
 		for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
 			b = appendStrings(b, name, p.Headers[name])
 		}
-		p.key = sha256.Sum256(appendBool(b, p.Generated))
+		p.key = sha256.Sum256(AppendBool(b, p.Generated))
 	})
 	return p.key
 }
@@ -87,7 +87,7 @@ func (p *Program) Key() Key {
 func AppendSettings(b []byte, settings []Setting) []byte {
 	b = binary.AppendUvarint(b, uint64(len(settings)))
 	for _, s := range settings {
-		b = appendStrings(appendBool(append(b, byte(s.Kind)), s.Bare), s.Name, s.Value)
+		b = appendStrings(AppendBool(append(b, byte(s.Kind)), s.Bare), s.Name, s.Value)
 	}
 	return b
 }
@@ -99,7 +99,8 @@ func appendStrings(b []byte, strings ...string) []byte {
 	return b
 }
 
-func appendBool(b []byte, x bool) []byte {
+// AppendBool appends a byte that is 1 or 0.
+func AppendBool(b []byte, x bool) []byte {
 	if x {
 		return append(b, 1)
 	}

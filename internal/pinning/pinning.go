@@ -1,8 +1,9 @@
-// Package pinning makes TLS connections that trust one public key, known by its hash,
-// in place of a certificate authority.
+// Package pinning makes what the URL of a server or a hub holds: its address, and the hash
+// of the one public key that TLS connections trust in place of a certificate authority.
 package pinning
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -12,6 +13,9 @@ import (
 	"crypto/x509/pkix"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"net"
+	"os"
 	"time"
 )
 
@@ -63,4 +67,19 @@ func Serving(c tls.Certificate, protocols ...string) *tls.Config {
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c},
 		NextProtos: protocols, SessionTicketsDisabled: true,
 	}
+}
+
+// Address returns the host and port that clients are told. given may have both, a host or neither.
+func Address(given string, listening net.Addr) (string, error) {
+	if _, _, err := net.SplitHostPort(given); err == nil {
+		return given, nil
+	}
+	host, port, err := net.SplitHostPort(listening.String())
+	if given == "" && net.ParseIP(host).IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	if err != nil {
+		return "", fmt.Errorf("kernflow: the server's address: %w", err)
+	}
+	return net.JoinHostPort(cmp.Or(given, host), port), nil
 }

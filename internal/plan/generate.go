@@ -24,6 +24,10 @@ func (e *emitter) generate(g *group) {
 			Steps: make([]codegen.Step, 0, len(g.fragments)),
 		},
 	}
+	// Most kernels need no more, and growing these lists is a large part of planning.
+	const usualParams = 4
+	gen.node.Args = make([]Arg, 0, usualParams)
+	gen.kernel.Params = make([]codegen.Param, 0, usualParams)
 	clear(e.args)
 	clear(e.values)
 	gen.declareSize(g)

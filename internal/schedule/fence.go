@@ -29,20 +29,14 @@ const (
 func (s *Stream) ensureFence(seq uint64) int {
 	s.fencesMu.Lock()
 	defer s.fencesMu.Unlock()
-	if s.fenced < seq {
+	if s.fenced.Load() < seq {
 		// The count comes first, because more may be issued while the fence is made.
 		f := fence{seq: s.issued.Load()}
 		f.Fence, f.err = s.Queue.Mark()
 		s.fences = append(s.fences, f)
-		s.fenced = f.seq
+		s.fenced.Store(f.seq)
 	}
 	return len(s.fences)
-}
-
-func (s *Stream) lacksFence(seq uint64) bool {
-	s.fencesMu.Lock()
-	defer s.fencesMu.Unlock()
-	return s.fenced < seq
 }
 
 // patience says how long to wait for a fence.
@@ -63,7 +57,7 @@ func (s *Stream) catchUp(seq uint64, p patience) {
 		}
 		idler, canIdle := s.Queue.(op.Idler)
 		nearlyIdle := s.passed.Load()+maxNearlyIdle >= s.issued.Load()
-		if canIdle && p != poll && nearlyIdle && s.lacksFence(seq) {
+		if canIdle && p != poll && nearlyIdle && s.fenced.Load() < seq {
 			idler.AwaitIdle()
 		}
 		s.ensureFence(seq)

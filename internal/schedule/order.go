@@ -52,7 +52,7 @@ func HostUsers(u Use) *Task {
 	mu.Lock()
 	defer mu.Unlock()
 	var users []*Task
-	writes := u.Access&op.Write != 0
+	writes := u.Access.Writes()
 	hostHazards.Conflicts(u.Lo, u.Hi, writes, func(c hazard.Conflict[*Task]) { users = append(users, c.User) })
 	return Join(users...)
 }
@@ -94,7 +94,7 @@ func (t *Task) orderLocked(r *Request) {
 
 // useLocked makes t follow the earlier tasks that u conflicts with, and records u.
 func (t *Task) useLocked(u *Use) {
-	reads, writes := u.Access&op.Read != 0, u.Access&op.Write != 0
+	reads, writes := u.Access.Reads(), u.Access.Writes()
 	// No queue orders the uses of Go memory.
 	hazards, how := &hostHazards, needsEnd
 	if a := u.Memory; a != nil {

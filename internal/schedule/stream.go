@@ -44,11 +44,11 @@ type Stream struct {
 	closeOnce         sync.Once
 	spareTasks        []Task
 
-	// fencesMu guards fences and fenced, the last task with a fence behind it. Whoever
+	// fencesMu guards fences and changes to fenced, the last task with a fence behind it. Whoever
 	// holds passMu may use the oldest fence. Neither is taken while mu is held.
 	fencesMu, passMu sync.Mutex
 	fences           []fence
-	fenced           uint64
+	fenced           atomic.Uint64
 }
 
 var errStreamClosed = fmt.Errorf("%w stream", op.ErrClosed)

@@ -15,34 +15,25 @@ import (
 )
 
 // format is part of every key. Raise it with any change to what a compiler of
-// kernflow's makes of a program, or to how a Binary is encoded.
-const format = "1"
+// kernflow's makes of a program, or to how an entry is encoded.
+const format = "2"
 
-// Store keeps compiled code by key. A *cache.Store is one, and a cache that
-// machines share can be another that wraps it.
-type Store interface {
-	Get(key op.Key) (payload []byte, ok bool)
-	Put(key op.Key, origin cache.Origin, payload []byte)
-	// Warn is told of an entry that was intact but of no use.
-	Warn(err error)
-}
-
-// Builder compiles programs unless a Store has them. It is safe from any
+// Builder compiles programs unless its store has them. It is safe from any
 // goroutine, and no build waits for another.
 type Builder struct {
 	compiler Compiler
-	store    Store
+	store    *cache.Store
 	counts   *Counts
 }
 
-// Counts says how often a Builder has compiled, and how often its Store spared it that.
+// Counts says how often a Builder has compiled, and how often its store spared it that.
 type Counts struct{ Compiles, DiskHits atomic.Int64 }
 
 // NewBuilder returns a Builder that compiles with c and keeps the results in s.
-func NewBuilder(c Compiler, s Store, counts *Counts) *Builder { return &Builder{c, s, counts} }
+func NewBuilder(c Compiler, s *cache.Store, counts *Counts) *Builder { return &Builder{c, s, counts} }
 
 // Build passes load a binary of p with at least the named kernels. If load
-// rejects one from the Store, Build compiles p and calls load again.
+// rejects one from the store, Build compiles p and calls load again.
 func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) error) error {
 	id := b.compiler.Identity()
 	cached := !hasSetting(p, op.NoCacheSetting)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -37,7 +38,7 @@ func (f fake) Compile(p *op.Program, kernels []string) (*Binary, error) {
 }
 
 // hits builds p with a new Builder, and reports whether the store had it.
-func hits(t *testing.T, c Compiler, s Store, p *op.Program, kernels ...string) bool {
+func hits(t *testing.T, c Compiler, s *cache.Store, p *op.Program, kernels ...string) bool {
 	t.Helper()
 	b := NewBuilder(c, s, new(Counts))
 	if binary := must(b.Await(t.Context(), p, kernels)); !p.Generated && !binary.has(kernels) {
@@ -121,16 +122,11 @@ func TestWhatIsNeverCached(t *testing.T) {
 	}
 }
 
-// warnings counts what a Builder tells its Store.
-type warnings struct {
-	*cache.Store
-	n int
-}
-
-func (w *warnings) Warn(error) { w.n++ }
-
 func TestRejectedEntryIsReplaced(t *testing.T) {
-	store, p := &warnings{Store: cache.Open(t.TempDir())}, program(op.CUDA, "good")
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	store, p := cache.Open(t.TempDir()), program(op.CUDA, "good")
 	store.Put(keyOf(Identity{}, p, nil), cache.Origin{}, encodeBinary(&Binary{Code: []byte("bad")}))
 	b, rejected := NewBuilder(fake{}, store, new(Counts)), errors.New("rejected")
 	for range 2 {
@@ -144,8 +140,9 @@ func TestRejectedEntryIsReplaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if compiles, diskHits := b.counts.Compiles.Load(), b.counts.DiskHits.Load(); compiles != 1 || diskHits != 1 || store.n != 1 {
-		t.Errorf("%d compiles, %d hits and %d warnings; want one of each", compiles, diskHits, store.n)
+	compiles, diskHits := b.counts.Compiles.Load(), b.counts.DiskHits.Load()
+	if warnings := strings.Count(log.String(), "did not load"); compiles != 1 || diskHits != 1 || warnings != 1 {
+		t.Errorf("%d compiles, %d hits and %d warnings; want one of each", compiles, diskHits, warnings)
 	}
 	if err := b.Build(p, nil, func(*Binary) error { return rejected }); !errors.Is(err, rejected) {
 		t.Errorf("got %v when nothing loads", err)

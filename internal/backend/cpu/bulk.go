@@ -18,7 +18,7 @@ const (
 	pieceBytes = hugePage
 )
 
-func view(p driver.Pointer, bytes int64) []byte { return dl.Bytes(p.Base+uintptr(p.Off), bytes) }
+func view(p driver.Pointer, bytes int64) []byte { return dl.Bytes(p.Address(), bytes) }
 
 func move(dst, src []byte) {
 	if len(dst) < 2*parallelBytes {

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"fmt"
 	"time"
 	"unsafe"
 
@@ -40,15 +41,39 @@ func (*queue) Set(dst driver.Pointer, value byte, bytes int64) error {
 func (q *queue) Upload(dst driver.Pointer, src []byte) error   { return q.ctx.Write(dst, src) }
 func (q *queue) Download(dst []byte, src driver.Pointer) error { return q.ctx.Read(dst, src) }
 func (*queue) After(driver.Queue) error                        { return nil }
-func (*queue) Mark() (driver.Fence, error)                     { return passed{}, nil }
+func (*queue) Mark() (driver.Fence, error)                     { return driver.Passed, nil }
 func (*queue) Stamp() (driver.Stamp, error)                    { return stamp(time.Now()), nil }
 func (*queue) Close() error                                    { return nil }
-
-type passed struct{}
-
-func (passed) Poll(bool) bool { return true }
-func (passed) Wait() error    { return nil }
 
 type stamp time.Time
 
 func (s stamp) Time() (time.Time, error) { return time.Time(s), nil }
+
+// fault mirrors struct fault in guard.h.
+type fault struct{ kind, address uint64 }
+
+const (
+	noFault = iota
+	arithmeticFault
+	memoryFault
+	trapFault
+)
+
+// asError returns nil if the kernel did not fault.
+func (f fault) asError(kernel string) error {
+	var what string
+	switch f.kind {
+	case noFault:
+		return nil
+	case arithmeticFault:
+		what = "divided an integer by zero, or the lowest integer by -1"
+	case memoryFault:
+		what = fmt.Sprintf("touched invalid memory at %#x: an index is out of range, or its stack overflowed",
+			f.address)
+	case trapFault:
+		what = "hit a trap, which compilers put where code surely divides by zero or follows a null pointer"
+	default:
+		what = "failed an assertion or called abort"
+	}
+	return fmt.Errorf("kernflow: kernel %s %s", kernel, what)
+}

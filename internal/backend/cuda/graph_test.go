@@ -28,7 +28,7 @@ func TestNestedConditionsAndPatches(t *testing.T) {
 	rounds, branches, total := r.alloc(4), r.alloc(4), r.alloc(4)
 	countdown := func(id int, counter driver.Pointer, node int, deps ...int) driver.Node {
 		return driver.Node{
-			Kind: driver.KernelNode, ID: id, Deps: deps, Launch: r.launch("countdown", uint64(address(counter)), 0),
+			Kind: driver.KernelNode, ID: id, Deps: deps, Launch: r.launch("countdown", uint64(counter.Address()), 0),
 			Signals: []driver.Signal{{Offset: 8, Node: node}},
 		}
 	}

@@ -57,16 +57,16 @@ func checkLaunch(l *driver.Launch, r uintptr) error {
 }
 
 func (q *queue) Copy(dst, src driver.Pointer, bytes int64) error {
-	return check("copying", q.ctx.call(cu.MemcpyDtoDAsync, address(dst), address(src), uintptr(bytes), q.stream))
+	return check("copying", q.ctx.call(cu.MemcpyDtoDAsync, dst.Address(), src.Address(), uintptr(bytes), q.stream))
 }
 
 func (q *queue) Set(dst driver.Pointer, value byte, bytes int64) error {
-	return check("filling", q.ctx.call(cu.MemsetD8Async, address(dst), uintptr(value), uintptr(bytes), q.stream))
+	return check("filling", q.ctx.call(cu.MemsetD8Async, dst.Address(), uintptr(value), uintptr(bytes), q.stream))
 }
 
 func (q *queue) Upload(dst driver.Pointer, src []byte) error {
 	q.outgoing = append(q.outgoing[:0], src...)
-	r := q.ctx.call(cu.MemcpyHtoDAsync, address(dst), hostAddress(q.outgoing), uintptr(len(src)), q.stream)
+	r := q.ctx.call(cu.MemcpyHtoDAsync, dst.Address(), hostAddress(q.outgoing), uintptr(len(src)), q.stream)
 	return check("uploading", r)
 }
 
@@ -80,7 +80,7 @@ func (q *queue) Download(dst []byte, src driver.Pointer) error {
 	}
 	defer c.downloads.Put(pinned)
 	for part := range slices.Chunk(dst, smallBytes) {
-		r := c.call(cu.MemcpyDtoHAsync, hostAddress(pinned), address(src), uintptr(len(part)), q.stream)
+		r := c.call(cu.MemcpyDtoHAsync, hostAddress(pinned), src.Address(), uintptr(len(part)), q.stream)
 		if err := check("downloading", r); err != nil {
 			return err
 		}

@@ -138,7 +138,7 @@ func (r *rig) launch(name string, args ...uint64) driver.Launch {
 }
 
 func (r *rig) add(p driver.Pointer, amount uint64) driver.Launch {
-	return r.launch("add", uint64(address(p)), amount)
+	return r.launch("add", uint64(p.Address()), amount)
 }
 
 func (r *rig) expect(p driver.Pointer, want uint32) {

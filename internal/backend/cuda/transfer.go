@@ -25,11 +25,11 @@ const (
 )
 
 func (c *context) Write(dst driver.Pointer, src []byte) error {
-	return c.move(&transfer{host: src, base: address(dst), upload: true})
+	return c.move(&transfer{host: src, base: dst.Address(), upload: true})
 }
 
 func (c *context) Read(dst []byte, src driver.Pointer) error {
-	return c.move(&transfer{host: dst, base: address(src)})
+	return c.move(&transfer{host: dst, base: src.Address()})
 }
 
 func (c *context) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.Pointer, bytes int64) (bool, error) {
@@ -40,10 +40,10 @@ func (c *context) CopyFrom(dst driver.Pointer, peer driver.Context, src driver.P
 	}
 	return true, c.onIdleStream(func(stream uintptr) error {
 		if p.gpu == c.gpu {
-			return check("copying", c.call(cu.MemcpyDtoDAsync, address(dst), address(src), uintptr(bytes), stream))
+			return check("copying", c.call(cu.MemcpyDtoDAsync, dst.Address(), src.Address(), uintptr(bytes), stream))
 		}
 		return check("copying between GPUs",
-			c.call(cu.MemcpyPeerAsync, address(dst), c.handle, address(src), p.handle, uintptr(bytes), stream))
+			c.call(cu.MemcpyPeerAsync, dst.Address(), c.handle, src.Address(), p.handle, uintptr(bytes), stream))
 	})
 }
 

@@ -83,6 +83,9 @@ type Pointer struct {
 	Off  int64
 }
 
+// Address is where p is, on a device that has addresses.
+func (p Pointer) Address() uintptr { return p.Base + uintptr(p.Off) }
+
 // Module is loaded code.
 type Module interface {
 	Function(sig *op.Signature) (Function, error)
@@ -148,6 +151,14 @@ type Queue interface {
 
 // Fence is a point in a Queue. Its Wait frees it.
 type Fence = op.Fence
+
+// Passed is the Fence of a queue that is idle.
+var Passed Fence = passed{}
+
+type passed struct{}
+
+func (passed) Poll(bool) bool { return true }
+func (passed) Wait() error    { return nil }
 
 // Stamp is a reading of the device's clock.
 type Stamp interface {

@@ -81,7 +81,8 @@ func (p *picture) usesOf(s *lower.Step, sig *op.Signature) (uses []use) {
 	}
 	for i := 0; sig != nil && i < len(sig.Globals); i++ {
 		g := &sig.Globals[i]
-		u := p.whole(p.dispatcher.Global(g), datum{kind: bufferDatum, name: g.Name, note: fmt.Sprint(g.Bytes, " bytes")})
+		note := fmt.Sprint(g.Bytes, " bytes")
+		u := p.whole(p.dispatcher.Global(g), datum{kind: bufferDatum, name: g.Name, note: note})
 		u.Hi = g.Bytes
 		add(u, op.Declared(g.Const), "")
 	}

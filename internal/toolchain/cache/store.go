@@ -37,8 +37,17 @@ const (
 	useResolution = time.Minute
 )
 
+// Shared is a store of entries that machines share.
+type Shared interface {
+	Get(key string) ([]byte, bool)
+	Put(key string, entry []byte)
+}
+
 // Store is a cache folder. It is safe from any goroutine.
 type Store struct {
+	// Shared, if set before the first use, stands behind the folder.
+	Shared Shared
+
 	dir   string // empty if the store is off
 	limit int64
 	warn  sync.Once
@@ -88,6 +97,20 @@ func (s *Store) Warn(err error) {
 
 // Get returns what was put under key, if it is there and intact.
 func (s *Store) Get(key op.Key) ([]byte, bool) {
+	if payload, ok := s.read(key); ok || s.Shared == nil {
+		return payload, ok
+	}
+	data, found := s.Shared.Get(hex.EncodeToString(key[:]))
+	r, intact := decode(key, data)
+	if intact {
+		s.write(key, data)
+	} else if found {
+		s.Warn(fmt.Errorf("the shared entry %x is damaged", key))
+	}
+	return r.payload, intact
+}
+
+func (s *Store) read(key op.Key) ([]byte, bool) {
 	if s.dir == "" {
 		return nil, false
 	}
@@ -107,10 +130,17 @@ func (s *Store) Get(key op.Key) ([]byte, bool) {
 
 // Put stores payload under key. Trouble is only logged.
 func (s *Store) Put(key op.Key, origin Origin, payload []byte) {
+	data := encode(key, origin, time.Now(), payload)
+	s.write(key, data)
+	if s.Shared != nil {
+		s.Shared.Put(hex.EncodeToString(key[:]), data)
+	}
+}
+
+func (s *Store) write(key op.Key, data []byte) {
 	if s.dir == "" {
 		return
 	}
-	data := encode(key, origin, time.Now(), payload)
 	err := os.MkdirAll(s.dir, 0o700)
 	if err == nil {
 		// The entry need not be durable: what a crash of the machine leaves fails its checksum.

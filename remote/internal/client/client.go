@@ -22,8 +22,8 @@ import (
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
-// Executor runs work in a worker.
-type Executor struct {
+// An executor runs work in a worker.
+type executor struct {
 	info     op.DeviceInfo
 	endpoint transport.Endpoint
 	bulk     *transport.Bulk
@@ -50,15 +50,13 @@ type Executor struct {
 	epoch time.Time
 }
 
-var _ op.Executor = (*Executor)(nil)
-
 // Attach connects to the worker of a session at a server's address. ctx is only
 // for connecting.
-func Attach(ctx context.Context, address string, session *wire.Session) (*Executor, error) {
+func Attach(ctx context.Context, address string, session *wire.Session) (op.Executor, error) {
 	if len(session.Route) != len(transport.Route{}) {
 		return nil, errors.New("its answer has no route to a worker")
 	}
-	x := &Executor{
+	x := &executor{
 		info:     session.Info.Decode(),
 		endpoint: transport.Endpoint{Address: address, Route: transport.Route(session.Route), Pin: session.Pin},
 		calls:    map[uint64]chan *wire.Answer{}, fences: map[uint64][]*fence{},
@@ -94,7 +92,7 @@ func Attach(ctx context.Context, address string, session *wire.Session) (*Execut
 }
 
 // lose ends the session, and returns the error that it has ended with.
-func (x *Executor) lose(cause error) error {
+func (x *executor) lose(cause error) error {
 	s := status.Convert(cause)
 	reason := s.Message()
 	if s.Code() == codes.Unavailable {
@@ -110,7 +108,7 @@ func (x *Executor) lose(cause error) error {
 
 var errUnasked = errors.New("the server has answered what nobody asked")
 
-func (x *Executor) receive(stream wire.Worker_RunClient) error {
+func (x *executor) receive(stream wire.Worker_RunClient) error {
 	for {
 		reply, err := stream.Recv()
 		if err != nil {
@@ -123,7 +121,7 @@ func (x *Executor) receive(stream wire.Worker_RunClient) error {
 }
 
 // deliver reports false for a reply that nobody waits for.
-func (x *Executor) deliver(reply *wire.Reply) bool {
+func (x *executor) deliver(reply *wire.Reply) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	switch kind := reply.Kind.(type) {
@@ -149,7 +147,7 @@ func (x *Executor) deliver(reply *wire.Reply) bool {
 }
 
 // call sends the call that encode returns, and waits for its answer.
-func (x *Executor) call(encode func(*wire.Encoder) *wire.Call) (*wire.Answer, error) {
+func (x *executor) call(encode func(*wire.Encoder) *wire.Call) (*wire.Answer, error) {
 	answer := make(chan *wire.Answer, 1)
 	err := x.out.add(func(e *wire.Encoder) error {
 		c := encode(e)
@@ -175,21 +173,19 @@ func (x *Executor) call(encode func(*wire.Encoder) *wire.Call) (*wire.Answer, er
 }
 
 // ask is call for a call that names no kernel and no graph.
-func (x *Executor) ask(c *wire.Call) (*wire.Answer, error) {
+func (x *executor) ask(c *wire.Call) (*wire.Answer, error) {
 	return x.call(func(*wire.Encoder) *wire.Call { return c })
 }
 
 // tell sends a command that has no answer.
-func (x *Executor) tell(c *wire.Command) error {
+func (x *executor) tell(c *wire.Command) error {
 	return x.out.add(func(e *wire.Encoder) error { return e.Add(c) })
 }
 
-// Info implements op.Executor.
-func (x *Executor) Info() op.DeviceInfo { return x.info }
+func (x *executor) Info() op.DeviceInfo { return x.info }
 
-// Stats implements op.Executor. Once the session has ended, it gives the
-// last counts that it has seen.
-func (x *Executor) Stats() op.Stats {
+// Stats gives the last counts that it has seen once the session has ended.
+func (x *executor) Stats() op.Stats {
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_Stats{Stats: &wire.Empty{}}})
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -200,9 +196,8 @@ func (x *Executor) Stats() op.Stats {
 	return x.stats
 }
 
-// Close implements op.Executor. It returns when the worker has freed the
-// device's memory.
-func (x *Executor) Close() error {
+// Close returns when the worker has freed the device's memory.
+func (x *executor) Close() error {
 	x.Stats()
 	x.out.close()
 	x.running.Wait()

@@ -5,8 +5,7 @@ import (
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
-// Load implements op.Executor.
-func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
+func (x *executor) Load(k *op.Kernel) (*op.Signature, error) {
 	if sig, err := x.checks.known(k); err == nil {
 		return sig, nil
 	}
@@ -23,25 +22,22 @@ func (x *Executor) Load(k *op.Kernel) (*op.Signature, error) {
 	return sig, err
 }
 
-// Build implements op.Executor.
-func (x *Executor) Build(p *op.Program) ([]op.Global, error) {
+func (x *executor) Build(p *op.Program) ([]op.Global, error) {
 	a, err := x.call(func(e *wire.Encoder) *wire.Call {
 		return &wire.Call{Kind: &wire.Call_BuildProgram{BuildProgram: e.Program(p)}}
 	})
 	return wire.Globals(a.GetGlobals()), err
 }
 
-// BuildFor implements op.Executor.
-func (x *Executor) BuildFor(kernels []*op.ForKernel) error {
+func (x *executor) BuildFor(kernels []*op.ForKernel) error {
 	_, err := x.call(func(e *wire.Encoder) *wire.Call {
 		return &wire.Call{Kind: &wire.Call_BuildForKernels{BuildForKernels: e.ForKernels(kernels)}}
 	})
 	return err
 }
 
-// Prepare implements op.Executor. Without wait it only checks the arguments,
-// and the worker compiles when the work reaches it.
-func (x *Executor) Prepare(w *op.Work, wait bool) error {
+// Prepare without wait only checks the arguments: the worker compiles when the work reaches it.
+func (x *executor) Prepare(w *op.Work, wait bool) error {
 	load := x.Load
 	if !wait {
 		load = x.checks.known
@@ -56,8 +52,7 @@ func (x *Executor) Prepare(w *op.Work, wait bool) error {
 	return err
 }
 
-// Explain implements op.Executor.
-func (x *Executor) Explain(g *op.Graph, slots *op.Slots) (*op.Explanation, error) {
+func (x *executor) Explain(g *op.Graph, slots *op.Slots) (*op.Explanation, error) {
 	if err := x.checks.work(&op.Work{Graph: g, Slots: slots}, x.Load); err != nil {
 		return nil, err
 	}
@@ -70,8 +65,7 @@ func (x *Executor) Explain(g *op.Graph, slots *op.Slots) (*op.Explanation, error
 	return a.Explanation.Decode()
 }
 
-// Release implements op.Executor.
-func (x *Executor) Release(g *op.Graph) {
+func (x *executor) Release(g *op.Graph) {
 	x.checks.graphs.Delete(g)
 	_ = x.out.add(func(e *wire.Encoder) error { return e.Release(g) })
 }

@@ -11,20 +11,19 @@ import (
 	"github.com/kernflow/kernflow/remote/internal/wire"
 )
 
-// Alloc implements op.Executor.
-func (x *Executor) Alloc(bytes int64) (op.BufferID, error) {
+func (x *executor) Alloc(bytes int64) (op.BufferID, error) {
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_Alloc{Alloc: bytes}})
 	return op.BufferID(a.GetBuffer()), err
 }
 
-// Free implements op.Executor. A session that has ended has freed everything.
-func (x *Executor) Free(id op.BufferID) {
+// Free cannot fail, as a session that has ended has freed everything.
+func (x *executor) Free(id op.BufferID) {
 	_ = x.tell(&wire.Command{Kind: &wire.Command_FreeBuffer{FreeBuffer: uint64(id)}})
 }
 
-// AllocHost implements op.Executor. All memory is as fast to a network, and
-// the cpu back end refuses more than this machine has.
-func (x *Executor) AllocHost(bytes int64) ([]byte, func(), error) {
+// AllocHost gives plain memory, which is as fast to a network. The cpu back end
+// refuses more than this machine has.
+func (x *executor) AllocHost(bytes int64) ([]byte, func(), error) {
 	host, err := cpu.Backend.Open(0, nil)
 	if err != nil {
 		return nil, nil, err
@@ -32,8 +31,7 @@ func (x *Executor) AllocHost(bytes int64) ([]byte, func(), error) {
 	return host.AllocHost(bytes)
 }
 
-// Write implements op.Executor.
-func (x *Executor) Write(dst op.Range, src []byte) error {
+func (x *executor) Write(dst op.Range, src []byte) error {
 	if dst.Len > op.MaxQueuedTransfer {
 		return x.move(true, dst, src)
 	}
@@ -41,8 +39,7 @@ func (x *Executor) Write(dst op.Range, src []byte) error {
 	return err
 }
 
-// Read implements op.Executor.
-func (x *Executor) Read(dst []byte, src op.Range) error {
+func (x *executor) Read(dst []byte, src op.Range) error {
 	if src.Len > op.MaxQueuedTransfer {
 		return x.move(false, src, dst)
 	}
@@ -51,7 +48,7 @@ func (x *Executor) Read(dst []byte, src op.Range) error {
 	return err
 }
 
-func (x *Executor) move(write bool, r op.Range, data []byte) error {
+func (x *executor) move(write bool, r op.Range, data []byte) error {
 	err := transport.InChunks(r.Len, func(offset, length int64) error {
 		return x.bulk.Move(write, r, offset, data[offset:][:length])
 	})
@@ -64,10 +61,10 @@ func (x *Executor) move(write bool, r op.Range, data []byte) error {
 // retryTime keeps every copy from waiting for a connection that cannot be made.
 const retryTime = 5 * time.Minute
 
-// CopyFrom implements op.Executor: this worker pulls from the other, with a
+// CopyFrom has this worker pull from the other, with a
 // ticket. A small copy takes fewer round trips through this process.
-func (x *Executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool, error) {
-	other, ok := peer.(*Executor)
+func (x *executor) CopyFrom(dst op.Range, peer op.Executor, src op.Range) (bool, error) {
+	other, ok := peer.(*executor)
 	if !ok || src.Len <= op.MaxQueuedTransfer {
 		return false, nil
 	}

@@ -49,7 +49,7 @@ func TestCallersSendWhatCannotWait(t *testing.T) {
 }
 
 func TestPollSendsTheMarkAndReturns(t *testing.T) {
-	x := &Executor{alive: t.Context(), fences: map[uint64][]*fence{}}
+	x := &executor{alive: t.Context(), fences: map[uint64][]*fence{}}
 	stream := new(counted)
 	x.out.init(x.alive, stream)
 	x.near.Store(true)

@@ -12,14 +12,13 @@ import (
 )
 
 type queue struct {
-	x  *Executor
+	x  *executor
 	id uint64
 	// unmarked is guarded by the outbox, so it is in the order that the worker sees.
 	unmarked []*op.Work
 }
 
-// NewQueue implements op.Executor.
-func (x *Executor) NewQueue() (op.Queue, error) {
+func (x *executor) NewQueue() (op.Queue, error) {
 	q := &queue{x: x, id: x.lastID.Add(1)}
 	a, err := x.ask(&wire.Call{Kind: &wire.Call_OpenQueue{OpenQueue: q.id}})
 	if err != nil {
@@ -88,7 +87,7 @@ func (q *queue) Close() error {
 }
 
 type fence struct {
-	x     *Executor
+	x     *executor
 	works []*op.Work
 	// end is where its mark ends in the stream, and asked when it was first waited for.
 	end   int64

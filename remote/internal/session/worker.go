@@ -113,8 +113,9 @@ func Run(caches device.Config) error {
 
 // Devices lists this machine's devices as a client would see them.
 func (w *worker) Devices(limits Limits, list *wire.DeviceList) error {
-	for _, backend := range device.Backends() {
-		for _, d := range backend.Devices {
+	for _, backend := range device.Backends {
+		devices, _ := device.List(backend) // A back end with an error has no devices to list.
+		for _, d := range devices {
 			d.Memory = limits.allowance(d.Memory)
 			list.Devices = append(list.Devices, wire.NewDeviceInfo(d))
 		}
