@@ -48,7 +48,7 @@ func withArguments(e *lower.Expr, args []any) Op {
 		case LocalMemory:
 			v.Kind, v.Len = op.LocalValue, arg.bytes
 		default:
-			*v = scalar(arg)
+			setScalar(v, arg)
 		}
 		v.ReadOnly = isReadOnly
 		unusable := v.Kind == 0 && e.Operands[i] == nil

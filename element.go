@@ -72,20 +72,25 @@ func plain(t reflect.Type) bool {
 	}
 }
 
-// scalar returns x as the argument of a kernel, or the zero Value if it cannot be one.
-func scalar(x any) op.Value {
+// setScalar makes the zero value v stand for x, unless x cannot be the argument of a kernel.
+// Every launch calls it, and filling v in place is measurably faster than copying it there.
+func setScalar(v *op.Value, x any) {
 	switch x := x.(type) {
 	case nil:
-		return op.Value{}
 	case int:
-		return op.IntValue(int64(x))
+		v.Kind, v.Type, v.Bits = op.NumberValue, op.Int64, uint64(x)
 	case int32:
-		return op.Value{Kind: op.NumberValue, Type: op.Int32, Bits: uint64(uint32(x))}
+		v.Kind, v.Type, v.Bits = op.NumberValue, op.Int32, uint64(uint32(x))
 	case float32:
-		return op.Value{Kind: op.NumberValue, Type: op.Float32, Bits: uint64(math.Float32bits(x))}
+		v.Kind, v.Type, v.Bits = op.NumberValue, op.Float32, uint64(math.Float32bits(x))
 	case float64:
-		return op.Value{Kind: op.NumberValue, Type: op.Float64, Bits: math.Float64bits(x)}
+		v.Kind, v.Type, v.Bits = op.NumberValue, op.Float64, math.Float64bits(x)
+	default:
+		*v = reflectedScalar(x)
 	}
+}
+
+func reflectedScalar(x any) op.Value {
 	t, err := typeOf(reflect.TypeOf(x))
 	if err != nil {
 		return op.Value{}

@@ -30,7 +30,11 @@ func NewVar[T any](name string, value T) *Var[T] {
 	return v
 }
 
-func scalarContent(value any) lower.Content { return lower.Content{Go: value, Value: scalar(value)} }
+func scalarContent(value any) lower.Content {
+	content := lower.Content{Go: value}
+	setScalar(&content.Value, value)
+	return content
+}
 
 func (v *Var[T]) operand() lower.Operand {
 	if v == nil {

@@ -18,10 +18,14 @@ const maxMemo = 2048
 type memo[V any] struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[string, *entry[V]]
+	// added counts the entries ever added.
+	added int
 }
 
 type entry[V any] struct {
 	key string
+	// promotedAt is what the memo's added was when peek last made this the most recent entry.
+	promotedAt int
 	// ready is set, and done closed, when the entry has its result.
 	ready bool
 	done  chan struct{}
@@ -39,10 +43,16 @@ func newMemo[V any]() *memo[V] {
 func (m *memo[V]) peek(key []byte) (value V, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e, found := m.entries.Get(unsafe.String(unsafe.SliceData(key), len(key))); found && e.ready {
-		return e.value, e.err
+	e, found := m.entries.Peek(unsafe.String(unsafe.SliceData(key), len(key)))
+	if !found || !e.ready {
+		return value, op.ErrNeedsCompiler
 	}
-	return value, op.ErrNeedsCompiler
+	// Only adding an entry evicts one, so a loop over a few kernels need not keep reordering them.
+	if e.promotedAt != m.added {
+		e.promotedAt = m.added
+		m.entries.Get(e.key)
+	}
+	return e.value, e.err
 }
 
 // claim returns the entry for key. If mine, the caller must complete it.
@@ -54,6 +64,7 @@ func (m *memo[V]) claim(key []byte) (e *entry[V], mine bool) {
 	}
 	e = &entry[V]{key: string(key), done: make(chan struct{})}
 	m.entries.Add(e.key, e)
+	m.added++
 	return e, true
 }
 

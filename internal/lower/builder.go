@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/kernflow/kernflow/internal/op"
@@ -39,7 +38,11 @@ type location struct {
 	slice  *Slice
 }
 
-func (b *builder) fail(err error) { b.err = cmp.Or(b.err, err) }
+func (b *builder) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
 
 // build completes o, which is s.Op or a copy of it, and appends the location of each
 // argument to args. It changes o only if s.needsCopy or the builder has slots.

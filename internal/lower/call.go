@@ -95,22 +95,27 @@ func (c *call) end(task *schedule.Task) {
 	}
 	c.close()
 	c.dispatcher, c.stream, c.temps, c.leased = nil, nil, nil, nil
-	c.launches, c.requests = emptied(c.launches), emptied(c.requests)
-	c.steps, c.uses = emptied(c.steps), emptied(c.uses)
+	empty(&c.launches)
+	empty(&c.requests)
+	empty(&c.steps)
+	empty(&c.uses)
 	calls.Put(c)
 }
 
-// emptied returns the memory of a list, which then refers to nothing.
-func emptied[T any](list []T) []T {
-	clear(list)
-	return list[:0]
+// empty keeps only the memory of a list, which then refers to nothing.
+func empty[T any](list *[]T) {
+	clear(*list)
+	*list = (*list)[:0]
 }
 
 // extend adds a zero element to a list that is emptied after each use, and returns it.
 // Filling it in place is measurably faster than copying it there.
 func extend[T any](list *[]T) *T {
 	n := len(*list)
-	*list = slices.Grow(*list, 1)[:n+1]
+	if n == cap(*list) {
+		*list = slices.Grow(*list, 1)
+	}
+	*list = (*list)[:n+1]
 	return &(*list)[n]
 }
 

@@ -22,7 +22,9 @@ func (c *call) fill(r *schedule.Request, l *launch, s *Step) {
 	if r.Work.Op == nil && r.Work.Graph == nil {
 		r.Name = s.name()
 	}
-	r.Err = cmp.Or(s.Failure, r.Err)
+	if s.Failure != nil {
+		r.Err = s.Failure
+	}
 	r.After = concat(r.After, concat(s.Env.after, l.after))
 }
 
@@ -64,10 +66,10 @@ func (c *call) buildStep(r *schedule.Request, l *launch, s *Step, args []locatio
 		o = &own.op
 		o.Group, o.Args = s.Env.group, append(own.args[:0], o.Args...)
 	}
-	b := builder{dispatcher: c.dispatcher, call: c, outer: l.bindings}
+	b := builder{dispatcher: c.dispatcher, err: s.Failure, call: c, outer: l.bindings}
 	first := len(c.uses)
 	args = b.build(o, s, args)
-	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[first:]), s.Barrier(), cmp.Or(s.Failure, b.err)
+	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[first:]), s.Barrier(), b.err
 	return o, args
 }
 

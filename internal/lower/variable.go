@@ -124,7 +124,8 @@ func (s *snapshot) close() {
 		clock.readers = slices.Delete(clock.readers, i, i+1)
 		clock.Unlock()
 	}
-	s.moment, s.holders = 0, emptied(s.holders)
+	s.moment = 0
+	empty(&s.holders)
 }
 
 // resolve returns what a kernel takes for a variable or a temporary with this content.
