@@ -73,7 +73,7 @@ func badArgument(e *lower.Expr, i int, arg any) error {
 }
 
 // usesOf reads a list of uses. It returns the variables that hold scalars apart.
-func usesOf(name string, list []any) (uses []lower.Use, scalars []*lower.Var, err error) {
+func usesOf(name string, list []any) (uses []lower.Declaration, scalars []*lower.Var, err error) {
 	for _, x := range list {
 		x, isReadOnly := unwrap(x)
 		var o lower.Operand
@@ -87,7 +87,7 @@ func usesOf(name string, list []any) (uses []lower.Use, scalars []*lower.Var, er
 		if v, ok := o.(*lower.Var); ok && !v.Memory {
 			scalars = append(scalars, v)
 		} else if o != nil {
-			uses = append(uses, lower.Use{Operand: o, ReadOnly: isReadOnly})
+			uses = append(uses, lower.Declaration{Operand: o, ReadOnly: isReadOnly})
 		} else {
 			want, got := "device memory, a Go slice or a pointer", fmt.Sprintf("%T %[1]v", x)
 			err = errors.Join(err, &ArgumentError{Kernel: name, Param: "uses", Want: want, Got: got})

@@ -86,26 +86,22 @@ func setScalar(v *op.Value, x any) {
 	case float64:
 		v.Kind, v.Type, v.Bits = op.NumberValue, op.Float64, math.Float64bits(x)
 	default:
-		*v = reflectedScalar(x)
+		t, err := typeOf(reflect.TypeOf(x))
+		if err != nil {
+			return
+		}
+		held := reflect.New(reflect.TypeOf(x))
+		held.Elem().Set(reflect.ValueOf(x))
+		bytes := unsafe.Slice((*byte)(held.UnsafePointer()), t.Size)
+		if t.Class == op.Struct {
+			v.Kind, v.Type, v.Data = op.StructValue, t, string(bytes)
+			return
+		}
+		v.Kind, v.Type = op.NumberValue, t
+		for i, b := range bytes {
+			v.Bits |= uint64(b) << (8 * i)
+		}
 	}
-}
-
-func reflectedScalar(x any) op.Value {
-	t, err := typeOf(reflect.TypeOf(x))
-	if err != nil {
-		return op.Value{}
-	}
-	held := reflect.New(reflect.TypeOf(x))
-	held.Elem().Set(reflect.ValueOf(x))
-	bytes := unsafe.Slice((*byte)(held.UnsafePointer()), t.Size)
-	if t.Class == op.Struct {
-		return op.Value{Kind: op.StructValue, Type: t, Data: string(bytes)}
-	}
-	v := op.Value{Kind: op.NumberValue, Type: t}
-	for i, b := range bytes {
-		v.Bits |= uint64(b) << (8 * i)
-	}
-	return v
 }
 
 func sliceOf[T any](data []T) *lower.Slice {

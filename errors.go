@@ -99,14 +99,16 @@ func holdsTwin(err error) bool {
 // A wrapper is an error with one cause, and a joined one with several, which they make
 // public. They are values, so that two of one error are equal.
 type (
-	wrapper struct{ error }
-	joined  struct{ error }
+	wrapper struct{ err error }
+	joined  struct{ err error }
 )
 
-func (w wrapper) Unwrap() error { return publicError(errors.Unwrap(w.error)) }
+func (w wrapper) Error() string { return w.err.Error() }
+func (w wrapper) Unwrap() error { return publicError(errors.Unwrap(w.err)) }
 
+func (j joined) Error() string { return j.err.Error() }
 func (j joined) Unwrap() (causes []error) {
-	for _, cause := range j.error.(interface{ Unwrap() []error }).Unwrap() {
+	for _, cause := range j.err.(interface{ Unwrap() []error }).Unwrap() {
 		causes = append(causes, publicError(cause))
 	}
 	return causes

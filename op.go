@@ -63,7 +63,7 @@ func Group(name string, ops ...Op) Op { return group(&lower.Detail{Name: name}, 
 // After makes ops wait for f, which may be of another device, and inherit its error.
 func After(f *Future, ops ...Op) Op { return group(&lower.Detail{After: f.task()}, ops...) }
 
-// Uses names memory that op touches without taking it as an argument. It counts as
+// Uses names memory that o touches without taking it as an argument. It counts as
 // read and written, unless it is marked [ReadOnly].
 func Uses(o Op, uses ...any) Op {
 	list, _, err := usesOf("Uses", uses)

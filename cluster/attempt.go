@@ -126,7 +126,7 @@ func (l *deviceLoop) attempt(ctx context.Context, data []byte, device kf.DeviceI
 	start := time.Now()
 	outcome, err := l.process.Do(limited, order)
 	r.Seconds = time.Since(start).Seconds()
-	if err != nil || outcome.Spoiled {
+	if err != nil || outcome.MustExit {
 		l.stopProcess()
 	}
 	timedOut := ctx.Err() == nil && limited.Err() != nil

@@ -29,8 +29,8 @@ type WorkerConfig struct {
 	// Work lists the devices that take runs, by spec or by back end, or is {"none"}.
 	// The default is every GPU, or the processor if there is no GPU.
 	Work []string
-	// Command is a program, and its arguments, that calls [ServeRunner]. It may be a
-	// sandbox around one. The default is this program: see [IsRunner].
+	// Command is a program, and its arguments, that calls [ServeRunner] of this version of kernflow.
+	// It may be a sandbox around one. The default is this program: see [IsRunner].
 	Command []string
 	// Env is added to each runner's environment, as NAME=VALUE.
 	Env []string

@@ -25,7 +25,7 @@ type ServerConfig struct {
 	// places the compile cache, and $KERNFLOW_DEVICE is the device for an empty spec.
 	Env []string
 	// Command is a program, and its arguments, that calls [RunWorker] when [IsWorker]
-	// says so. It may be a sandbox around one. The default is this program.
+	// says so, built with this version of kernflow. It may be a sandbox around one. The default is this program.
 	Command []string
 	// Logger gets sessions, refusals and what workers print, and never a secret.
 	// The default is no log.

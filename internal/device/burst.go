@@ -7,32 +7,32 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// chainLength is how many launches of a burst go out as one native graph.
-const chainLength = 16
+// burstLength is how many launches of a burst go out as one native graph.
+const burstLength = 16
 
 // A burster speeds up a burst of direct launches. Patching a node of a native graph
-// takes a fraction of the time of a launch, so it keeps a few chains of nodes, and
-// gives them the kernels and arguments of the launches that are waiting.
+// takes a fraction of the time of a launch, so it keeps a few graphs, and
+// gives their nodes the kernels and arguments of the launches that are waiting.
 type burster struct {
 	queue driver.GraphQueue
 	early bool
 
 	// The first count nodes are waiting, each with its kernel and its work.
 	count   int
-	nodes   [chainLength]driver.Node
-	kernels [chainLength]*kernel
-	works   [chainLength]*op.Work
-	patches [chainLength]*driver.Node
+	nodes   [burstLength]driver.Node
+	kernels [burstLength]*kernel
+	works   [burstLength]*op.Work
+	patches [burstLength]*driver.Node
 
-	// Chains take turns, so that one is patched while another runs.
-	chains [4]chain
+	// Graphs take turns, so that one is patched while another runs.
+	graphs [4]burstGraph
 	next   int
 }
 
-type chain struct {
+type burstGraph struct {
 	graph driver.Graph
 	// The graph needs the modules that it was built with, and those it last ran.
-	first, last [chainLength]*kernel
+	first, last [burstLength]*kernel
 }
 
 func newBurster(q driver.GraphQueue, early bool) *burster {
@@ -50,14 +50,14 @@ func newBurster(q driver.GraphQueue, early bool) *burster {
 // take reports whether it has taken over l, a launch of k for w. It leaves in l
 // other slices to reuse.
 func (b *burster) take(w *op.Work, k *kernel, l *driver.Launch) bool {
-	fillsChain := b != nil && b.count+1+w.Ahead >= chainLength
-	if !fillsChain || k.Signature.StartsEarly() != b.early || !b.queue.Swappable(k.function) {
+	fillsGraph := b != nil && b.count+1+w.Ahead >= burstLength
+	if !fillsGraph || k.Signature.StartsEarly() != b.early || !b.queue.Swappable(k.function) {
 		return false
 	}
 	b.nodes[b.count].Launch, *l = *l, b.nodes[b.count].Launch
 	b.kernels[b.count], b.works[b.count] = k, w
 	b.count++
-	if b.count == chainLength {
+	if b.count == burstLength {
 		b.flush()
 	}
 	return true
@@ -68,10 +68,10 @@ func (b *burster) flush() {
 	if b == nil || b.count == 0 {
 		return
 	}
-	c := &b.chains[b.next]
-	if b.count == chainLength && b.load(c) == nil {
-		b.next = (b.next + 1) % len(b.chains)
-		if err := c.graph.Launch(); err != nil {
+	g := &b.graphs[b.next]
+	if b.count == burstLength && b.load(g) == nil {
+		b.next = (b.next + 1) % len(b.graphs)
+		if err := g.graph.Launch(); err != nil {
 			for _, w := range b.works {
 				w.Err = err
 			}
@@ -84,24 +84,24 @@ func (b *burster) flush() {
 			}
 		}
 	}
-	b.count, b.works = 0, [chainLength]*op.Work{}
+	b.count, b.works = 0, [burstLength]*op.Work{}
 }
 
-func (b *burster) load(c *chain) error {
-	c.last = b.kernels
-	if c.graph != nil {
-		return c.graph.Patch(b.patches[:])
+func (b *burster) load(g *burstGraph) error {
+	g.last = b.kernels
+	if g.graph != nil {
+		return g.graph.Patch(b.patches[:])
 	}
 	graph, err := b.queue.Instantiate(b.nodes[:])
 	if err == nil {
-		c.graph, c.first = graph, b.kernels
+		g.graph, g.first = graph, b.kernels
 	}
 	return err
 }
 
 func (b *burster) close() {
-	for i := 0; b != nil && i < len(b.chains); i++ {
-		if g := b.chains[i].graph; g != nil {
+	for i := 0; b != nil && i < len(b.graphs); i++ {
+		if g := b.graphs[i].graph; g != nil {
 			g.Close()
 		}
 	}

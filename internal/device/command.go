@@ -14,7 +14,7 @@ func needsKernel(o *op.Op) bool {
 		_, uniform := fillByte(&o.Args[1])
 		return !uniform
 	}
-	return o.Kind == op.ForOp || o.Kind == op.LaunchOp
+	return o.Kind != op.CopyOp && o.Kind != op.CaptureOp
 }
 
 // fillByte returns the byte that v is made of, if it is made of one.

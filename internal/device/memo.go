@@ -18,14 +18,10 @@ const maxMemo = 2048
 type memo[V any] struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[string, *entry[V]]
-	// added counts the entries ever added.
-	added int
 }
 
 type entry[V any] struct {
 	key string
-	// promotedAt is what the memo's added was when peek last made this the most recent entry.
-	promotedAt int
 	// ready is set, and done closed, when the entry has its result.
 	ready bool
 	done  chan struct{}
@@ -47,9 +43,8 @@ func (m *memo[V]) peek(key []byte) (value V, err error) {
 	if !found || !e.ready {
 		return value, op.ErrNeedsCompiler
 	}
-	// Only adding an entry evicts one, so a loop over a few kernels need not keep reordering them.
-	if e.promotedAt != m.added {
-		e.promotedAt = m.added
+	// Reordering costs each launch a few percent, and matters only when evictions are near.
+	if m.entries.Len() > maxMemo/2 {
 		m.entries.Get(e.key)
 	}
 	return e.value, e.err
@@ -64,7 +59,6 @@ func (m *memo[V]) claim(key []byte) (e *entry[V], mine bool) {
 	}
 	e = &entry[V]{key: string(key), done: make(chan struct{})}
 	m.entries.Add(e.key, e)
-	m.added++
 	return e, true
 }
 

@@ -49,7 +49,7 @@ func (d *Dispatcher) buildExpr(e *Expr) error {
 	defer c.end(nil)
 	c.gather(e)
 	var builds []func() error
-	c.eachRequest(func(l *launch, s *Step, r *schedule.Request) {
+	c.eachRequest(func(l *stepList, s *Step, r *schedule.Request) {
 		failure := s.Failure
 		if seg := l.segment(s); seg != nil {
 			failure = seg.err

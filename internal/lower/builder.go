@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"slices"
-
 	"github.com/kernflow/kernflow/internal/op"
 	"github.com/kernflow/kernflow/internal/schedule"
 )
@@ -16,7 +14,7 @@ type builder struct {
 	err        error
 
 	// These are set for one step of a call, which gets its uses. outer holds the bindings
-	// of its launch.
+	// of its list.
 	call  *call
 	outer []Binding
 
@@ -44,8 +42,8 @@ func (b *builder) fail(err error) {
 	}
 }
 
-// build completes o, which is s.Op or a copy of it, and appends the location of each
-// argument to args. It changes o only if s.needsCopy or the builder has slots.
+// build completes o, which is a copy of s.Op unless nothing in that needs filling in. It
+// appends the location of each argument to args.
 func (b *builder) build(o *op.Op, s *Step, args []location) []location {
 	sig, err := b.dispatcher.Signature(o.Kernel)
 	b.fail(err)
@@ -74,12 +72,6 @@ func (b *builder) build(o *op.Op, s *Step, args []location) []location {
 		}
 	}
 	return args
-}
-
-// needsCopy reports whether the step's op has anything to be filled in.
-func (s *Step) needsCopy() bool {
-	surrounded := s.Env.group != "" || s.Env.uses != nil || s.Detail != nil
-	return s.Kind == DeviceOp && surrounded || slices.ContainsFunc(s.Operands, varies)
 }
 
 // declare adds what the step touches besides its arguments.

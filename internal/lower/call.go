@@ -8,14 +8,14 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// A call is one Do. It first gathers its launches and then makes their requests,
-// because only the whole list shows which temporaries need a buffer.
+// A call is one Do. It first gathers its steps and then makes their requests,
+// because only all of them together show which temporaries need a buffer.
 type call struct {
 	snapshot
 	dispatcher *Dispatcher
 	stream     *schedule.Stream
 
-	launches []launch
+	lists    []stepList
 	temps    map[*Temp]tempUse
 	leased   []*Temp
 	requests []schedule.Request
@@ -25,9 +25,9 @@ type call struct {
 	uses  []schedule.Use
 }
 
-// A launch is steps that are one request each: those of a lowering, or a single step
+// A stepList is steps that are one request each: those of a lowering, or a single step
 // that belongs to none.
-type launch struct {
+type stepList struct {
 	steps []Step
 	// lowering is nil for a single step.
 	lowering *lowering
@@ -37,7 +37,7 @@ type launch struct {
 }
 
 // segment returns the segment that s stands for, or nil.
-func (l *launch) segment(s *Step) *segment {
+func (l *stepList) segment(s *Step) *segment {
 	if s.Kind != segmentOp {
 		return nil
 	}
@@ -66,8 +66,8 @@ func (d *Dispatcher) try(s *schedule.Stream, exprs []*Expr, hasTurn bool) (task 
 		runtime.KeepAlive(exprs)
 	}()
 	c.gather(exprs...)
-	for i := range c.launches {
-		l := &c.launches[i]
+	for i := range c.lists {
+		l := &c.lists[i]
 		for j := range l.steps {
 			c.fill(extend(&c.requests), l, &l.steps[j])
 		}
@@ -88,14 +88,14 @@ func (d *Dispatcher) newCall(s *schedule.Stream) *call {
 // end gives back all that the call holds. task is nil if it has submitted nothing.
 func (c *call) end(task *schedule.Task) {
 	c.returnTemps(task)
-	for i := range c.launches {
-		if l := c.launches[i].lowering; l != nil {
+	for i := range c.lists {
+		if l := c.lists[i].lowering; l != nil {
 			l.shape.release()
 		}
 	}
 	c.close()
 	c.dispatcher, c.stream, c.temps, c.leased = nil, nil, nil, nil
-	empty(&c.launches)
+	empty(&c.lists)
 	empty(&c.requests)
 	empty(&c.steps)
 	empty(&c.uses)
@@ -119,7 +119,7 @@ func extend[T any](list *[]T) *T {
 	return &(*list)[n]
 }
 
-// gather turns exprs into the call's launches.
+// gather turns exprs into the call's lists of steps.
 func (c *call) gather(exprs ...*Expr) {
 	for _, e := range exprs {
 		if e == nil {
@@ -161,7 +161,7 @@ func (c *call) addSteps(steps []Step) {
 			c.addGraph(s)
 		case s.IsControlFlow():
 			l := c.expander(nil).lower(s.name(), steps[i:i+1], nil)
-			c.launches = append(c.launches, launch{steps: l.steps, lowering: l})
+			c.lists = append(c.lists, stepList{steps: l.steps, lowering: l})
 		default:
 			c.addSingle(s.Expr, s.Env, s.Failure)
 		}
@@ -171,7 +171,7 @@ func (c *call) addSteps(steps []Step) {
 func (c *call) addSingle(e *Expr, env *Env, failure error) {
 	s := extend(&c.steps)
 	s.Expr, s.Env, s.Failure = e, env, failure
-	extend(&c.launches).steps = c.steps[len(c.steps)-1:]
+	extend(&c.lists).steps = c.steps[len(c.steps)-1:]
 }
 
 func (c *call) addGraph(s *Step) {
@@ -181,14 +181,14 @@ func (c *call) addGraph(s *Step) {
 		c.addSingle(s.Expr, s.Env, err)
 		return
 	}
-	c.launches = append(c.launches, launch{l.steps, l, bindings, s.Env.after})
+	c.lists = append(c.lists, stepList{l.steps, l, bindings, s.Env.after})
 }
 
 // eachRequest visits every step of the call, those inside loops and branches too, with
 // the request that would run it.
-func (c *call) eachRequest(visit func(*launch, *Step, *schedule.Request)) {
-	for i := range c.launches {
-		l := &c.launches[i]
+func (c *call) eachRequest(visit func(*stepList, *Step, *schedule.Request)) {
+	for i := range c.lists {
+		l := &c.lists[i]
 		eachStep(l.steps, func(s *Step) {
 			r := new(schedule.Request)
 			c.fill(r, l, s)

@@ -16,7 +16,7 @@ var (
 	emptyExpr = &Expr{Kind: GroupOp, Detail: &Detail{}}
 	// idleExpr does the waiting for an After that may have nothing else to run.
 	idleExpr = &Expr{Kind: HostOp, Detail: &Detail{
-		Name: "after", Host: func(context.Context) error { return nil }, Uses: []Use{{new(Slice), true}},
+		Name: "after", Host: func(context.Context) error { return nil }, Uses: []Declaration{{new(Slice), true}},
 	}}
 )
 

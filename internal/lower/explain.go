@@ -17,8 +17,8 @@ func (d *Dispatcher) Explain(e *Expr) (*op.Explanation, error) {
 	x := &explainer{call: c, names: map[op.BufferID]string{}}
 	return &x.Explanation, d.Call(func() (err error) {
 		top := &requestList{parent: -1}
-		for i := 0; i < len(c.launches) && err == nil; i++ {
-			err = x.addSteps(top, &c.launches[i], c.launches[i].steps)
+		for i := 0; i < len(c.lists) && err == nil; i++ {
+			err = x.addSteps(top, &c.lists[i], c.lists[i].steps)
 		}
 		return err
 	})
@@ -39,7 +39,7 @@ type requestList struct {
 	last []int
 }
 
-func (x *explainer) addSteps(list *requestList, l *launch, steps []Step) error {
+func (x *explainer) addSteps(list *requestList, l *stepList, steps []Step) error {
 	for i := range steps {
 		s := &steps[i]
 		var r schedule.Request
@@ -71,7 +71,7 @@ func (x *explainer) addSteps(list *requestList, l *launch, steps []Step) error {
 	return nil
 }
 
-func (x *explainer) addStep(l *launch, s *Step, parent int) error {
+func (x *explainer) addStep(l *stepList, s *Step, parent int) error {
 	note := "the graph is cut here, as this needs the host"
 	if s.Env.serial {
 		note = "it runs by itself, for Serial or WithChecks"
@@ -88,14 +88,14 @@ func (x *explainer) addStep(l *launch, s *Step, parent int) error {
 }
 
 func (s *Step) kindName() string {
-	if s.IsControlFlow() || s.Op.Kind == op.CopyOp || s.Op.Kind == op.FillOp {
+	if s.IsControlFlow() || s.Op.Kind.IsBuiltIn() {
 		return s.Label()
 	}
 	return map[Kind]string{DeviceOp: "kernel", HostOp: "host", RecordOp: "record", AwaitOp: "await"}[s.Kind]
 }
 
 // nameMemory names the buffers of a segment. One that a variable holds whole takes its name.
-func (x *explainer) nameMemory(seg *segment, l *launch, uses []schedule.Use) {
+func (x *explainer) nameMemory(seg *segment, l *stepList, uses []schedule.Use) {
 	for _, use := range uses {
 		if use.Memory != nil {
 			x.names[use.Memory.ID] = use.Memory.Name()

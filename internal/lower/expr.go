@@ -43,7 +43,7 @@ type Expr struct {
 type Detail struct {
 	Name       string
 	Body, Else []*Expr
-	Uses       []Use
+	Uses       []Declaration
 	After      *schedule.Task
 	Host       func(context.Context) error
 	Event      *schedule.Event

@@ -18,7 +18,7 @@ func TestDirectAndGraph(t *testing.T) {
 	exprs := []*Expr{
 		fill(x),
 		each(axpy, a, x, v),
-		group("lookup", []Use{{table, true}}, each(axpy, nil, v, x)),
+		group("lookup", []Declaration{{table, true}}, each(axpy, nil, v, x)),
 	}
 	r.show("direct", exprs...)
 	r.show("as a graph", graph("g", exprs...))
@@ -48,7 +48,7 @@ func TestCuts(t *testing.T) {
 	after.After = schedule.Succeeded()
 	r.show("transfers", graph("g",
 		leaf(UploadOp, op.CopyOp, x, data), each(axpy, nil, x, y), each(axpy, nil, y, x), leaf(DownloadOp, op.CopyOp, data, x)))
-	r.show("host steps and events", graph("g", host("all"), host("some", Use{x, true}), event(RecordOp), event(AwaitOp)))
+	r.show("host steps and events", graph("g", host("all"), host("some", Declaration{x, true}), event(RecordOp), event(AwaitOp)))
 	r.show("a future", graph("g", fill(x), after, fill(x)))
 	r.show("a copy between devices", graph("g", copyTo(y, x), copyTo(far, y)))
 
@@ -64,7 +64,7 @@ func TestLoops(t *testing.T) {
 	x, y, cond := r.buffer("x"), r.buffer("y"), r.buffer("cond")
 	r.show("repeat", repeat(3, fill(x)))
 	r.show("while", while(cond, fill(x)))
-	r.show("steered from the host", while(cond, fill(x), host("look", Use{x, true}), each(axpy, nil, x, y)))
+	r.show("steered from the host", while(cond, fill(x), host("look", Declaration{x, true}), each(axpy, nil, x, y)))
 }
 
 // A temporary is the planner's only if one run of one segment has it to itself.
@@ -127,7 +127,7 @@ func TestGraphKeepsItsLastShapes(t *testing.T) {
 		n.Set(scalar(i))
 		c := d.newCall(d.Default)
 		c.gather(g)
-		all = append(all, c.launches[0].lowering.shape...)
+		all = append(all, c.lists[0].lowering.shape...)
 		c.end(nil)
 	}
 	for i, h := range all {

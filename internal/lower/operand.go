@@ -22,8 +22,8 @@ func varies(operand Operand) bool {
 	return isVar || isTemp
 }
 
-// Use is an operand that an op declares, and does not take as an argument.
-type Use struct {
+// Declaration is an operand that an op declares, and does not take as an argument.
+type Declaration struct {
 	Operand
 	ReadOnly bool
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/kernflow/kernflow/internal/schedule"
 )
 
-// fill makes r the request that runs one step of a launch.
-func (c *call) fill(r *schedule.Request, l *launch, s *Step) {
+// fill makes r the request that runs one step of a list.
+func (c *call) fill(r *schedule.Request, l *stepList, s *Step) {
+	r.Err = s.Failure
 	if seg := l.segment(s); seg != nil {
 		values := c.slotValues(seg, l.bindings)
-		r.Name, r.Uses, r.Err = seg.graph.Name, values.uses, cmp.Or(seg.err, values.err)
+		r.Name, r.Uses, r.Err = seg.graph.Name, values.uses, cmp.Or(r.Err, seg.err, values.err)
 		r.Work.Graph, r.Work.Slots = seg.graph, &values.slots
 	} else if s.Kind.doesWork() {
 		c.fillFromStep(r, l, s)
@@ -22,15 +23,15 @@ func (c *call) fill(r *schedule.Request, l *launch, s *Step) {
 	if r.Work.Op == nil && r.Work.Graph == nil {
 		r.Name = s.name()
 	}
-	if s.Failure != nil {
-		r.Err = s.Failure
-	}
 	r.After = concat(r.After, concat(s.Env.after, l.after))
 }
 
-func (c *call) fillFromStep(r *schedule.Request, l *launch, s *Step) {
-	var room [8]location
-	o, args := c.buildStep(r, l, s, room[:0])
+func (c *call) fillFromStep(r *schedule.Request, l *stepList, s *Step) {
+	b := builder{dispatcher: c.dispatcher, err: r.Err, call: c, outer: l.bindings}
+	o := s.opToBuild()
+	firstUse := len(c.uses)
+	args := b.build(o, s, make([]location, 0, 8))
+	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[firstUse:]), s.Barrier(), b.err
 	switch {
 	case s.IsControlFlow():
 		c.steer(r, l, s, o)
@@ -54,23 +55,19 @@ func (c *call) fillFromStep(r *schedule.Request, l *launch, s *Step) {
 	}
 }
 
-// buildStep gives r the step's place in the order, and returns its op with the
-// locations of the arguments appended to args.
-func (c *call) buildStep(r *schedule.Request, l *launch, s *Step, args []location) (*op.Op, []location) {
-	o := &s.Op
-	if s.needsCopy() {
-		own := &struct {
-			op   op.Op
-			args [4]op.Value
-		}{op: s.Op}
-		o = &own.op
-		o.Group, o.Args = s.Env.group, append(own.args[:0], o.Args...)
+// opToBuild returns the step's own op, or a copy if anything in it must be filled in.
+func (s *Step) opToBuild() *op.Op {
+	surrounded := s.Env.group != "" || s.Env.uses != nil || s.Detail != nil
+	needsCopy := s.Kind == DeviceOp && surrounded || slices.ContainsFunc(s.Operands, varies)
+	if !needsCopy {
+		return &s.Op
 	}
-	b := builder{dispatcher: c.dispatcher, err: s.Failure, call: c, outer: l.bindings}
-	first := len(c.uses)
-	args = b.build(o, s, args)
-	r.Uses, r.Barrier, r.Err = slices.Clip(c.uses[first:]), s.Barrier(), b.err
-	return o, args
+	own := &struct {
+		op   op.Op
+		args [4]op.Value
+	}{op: s.Op}
+	own.op.Group, own.op.Args = s.Env.group, append(own.args[:0], s.Op.Args...)
+	return &own.op
 }
 
 func copier(dst, src *Buffer) func(context.Context) error {

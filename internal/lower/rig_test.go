@@ -67,11 +67,11 @@ func loop(kind op.Kind, rounds int64, condition []Operand, body ...*Expr) *Expr 
 func repeat(n int64, body ...*Expr) *Expr     { return loop(op.RepeatOp, n, nil, body...) }
 func while(cond Operand, body ...*Expr) *Expr { return loop(op.WhileOp, 9, []Operand{cond}, body...) }
 
-func group(name string, uses []Use, body ...*Expr) *Expr {
+func group(name string, uses []Declaration, body ...*Expr) *Expr {
 	return &Expr{Kind: GroupOp, Detail: &Detail{Name: name, Uses: uses, Body: body}}
 }
 
-func host(name string, uses ...Use) *Expr {
+func host(name string, uses ...Declaration) *Expr {
 	return &Expr{Kind: HostOp, Detail: &Detail{Name: name, Uses: uses, Host: func(context.Context) error { return nil }}}
 }
 
@@ -152,13 +152,13 @@ func (r *rig) show(title string, exprs ...*Expr) {
 	for i := range c.requests {
 		r.showRequest("", &c.requests[i])
 	}
-	for i := range c.launches {
-		r.showSteps("", c, &c.launches[i], c.launches[i].steps)
+	for i := range c.lists {
+		r.showSteps("", c, &c.lists[i], c.lists[i].steps)
 	}
 	r.out.WriteString("\n")
 }
 
-func (r *rig) showSteps(indent string, c *call, l *launch, steps []Step) {
+func (r *rig) showSteps(indent string, c *call, l *stepList, steps []Step) {
 	for i := range steps {
 		var request schedule.Request
 		c.fill(&request, l, &steps[i])

@@ -94,13 +94,12 @@ func (b *builder) appendOps(ops []op.Op, steps []Step) []op.Op {
 func (b *builder) segmentOp(s *Step) op.Op {
 	o := s.Op
 	o.Group, o.Args = s.Env.group, slices.Clone(o.Args)
-	hasDomain := o.Kind != op.CopyOp && o.Kind != op.FillOp
+	hasDomain := !o.Kind.IsBuiltIn()
 	if s.Env.dynamic && hasDomain {
 		b.domains = append(b.domains, o.Domain)
 		o.Domain = op.Domain{Slot: int32(b.at.domains + len(b.domains))}
 	}
-	var room [8]location
-	b.build(&o, s, room[:0])
+	b.build(&o, s, make([]location, 0, 8))
 	if s.IsControlFlow() {
 		around := b.conditional
 		b.conditional = around || !surelyRuns(&o)

@@ -11,7 +11,7 @@ import (
 
 // steer completes the request for a loop or a branch that the host must steer. It is
 // one task, which claims all that the steps inside touch, and then runs them in turn.
-func (c *call) steer(r *schedule.Request, l *launch, s *Step, o *op.Op) {
+func (c *call) steer(r *schedule.Request, l *stepList, s *Step, o *op.Op) {
 	if r.Err == nil {
 		r.Err = o.Check(nil, nil)
 	}
@@ -29,7 +29,7 @@ func (c *call) steer(r *schedule.Request, l *launch, s *Step, o *op.Op) {
 }
 
 // enclose returns the requests of steps, and moves their place in the order to outer.
-func (c *call) enclose(outer *schedule.Request, l *launch, steps []Step, surelyRun bool) []schedule.Request {
+func (c *call) enclose(outer *schedule.Request, l *stepList, steps []Step, surelyRun bool) []schedule.Request {
 	requests := make([]schedule.Request, len(steps))
 	for i := range steps {
 		var r schedule.Request

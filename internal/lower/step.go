@@ -32,7 +32,7 @@ type Env struct {
 	// the same with slashes.
 	Path  []string
 	group string
-	uses  []Use
+	uses  []Declaration
 	after []*schedule.Task
 	// bindings are those of the graphs around the step, innermost last.
 	bindings []Binding
@@ -72,7 +72,7 @@ func (s *Step) name() string { return s.Env.qualify(s.Label()) }
 
 // Declared lists what the step touches besides its arguments. A loop or a branch
 // leaves that to the steps inside it.
-func (s *Step) Declared() []Use {
+func (s *Step) Declared() []Declaration {
 	switch {
 	case s.IsControlFlow():
 		return nil

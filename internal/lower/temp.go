@@ -74,8 +74,8 @@ const needsBuffer = 0
 // findTemps gives a buffer to each temporary of the call that needs one.
 func (c *call) findTemps() {
 	user := needsBuffer
-	for i := range c.launches {
-		l := &c.launches[i]
+	for i := range c.lists {
+		l := &c.lists[i]
 		for j := range l.steps {
 			s := &l.steps[j]
 			user++
@@ -87,7 +87,7 @@ func (c *call) findTemps() {
 	}
 }
 
-func (c *call) noteTemps(l *launch, s *Step, user int) {
+func (c *call) noteTemps(l *stepList, s *Step, user int) {
 	if seg := l.segment(s); seg != nil {
 		for _, index := range seg.varying {
 			c.noteTemp(seg.slots[index].operand, user)

@@ -32,10 +32,9 @@ func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 	var requests []schedule.Request
 	var uses []schedule.Use
 	finding = new(error)
-	c.eachRequest(func(_ *launch, s *Step, r *schedule.Request) {
+	c.eachRequest(func(_ *stepList, s *Step, r *schedule.Request) {
 		*finding = cmp.Or(*finding, r.Err)
 		if s.Kind == segmentOp || s.Kind == UploadOp || s.Kind == DeviceOp && !s.IsControlFlow() {
-			r.Uses = slices.Clone(r.Uses)
 			requests = append(requests, *r)
 			uses = append(uses, r.Uses...)
 		}
@@ -44,7 +43,7 @@ func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 		return schedule.Succeeded(), finding
 	}
 	run := func(context.Context) (err error) {
-		*finding, err = verifier{d}.run(requests, uses)
+		*finding, err = d.verify(requests, uses)
 		return err
 	}
 	// As a barrier that only reads, it neither mends nor spoils the device's memory.
@@ -59,8 +58,6 @@ func (d *Dispatcher) Verify(e *Expr) (task *schedule.Task, finding *error) {
 	r := schedule.Request{Name: "Verify", Run: run, Uses: footprint(claims), Barrier: barrier}
 	return d.Default.Submit(&schedule.Batch{Requests: append(slices.Clip(c.requests), r)}), finding
 }
-
-type verifier struct{ *Dispatcher }
 
 // An image is a copy, on the host, of the memory that some uses touch. What they
 // only read is there too, as a faulty kernel may write it.
@@ -98,17 +95,17 @@ func (im *image) restore() error {
 	return nil
 }
 
-// run returns what it found, and apart from that any failure to restore the memory.
-func (v verifier) run(requests []schedule.Request, uses []schedule.Use) (finding, lost error) {
+// verify returns what it found, and apart from that any failure to restore the memory.
+func (d *Dispatcher) verify(requests []schedule.Request, uses []schedule.Use) (finding, lost error) {
 	original, err := save(uses)
 	if err != nil {
 		return err, nil
 	}
 	for _, r := range requests {
 		if r.Work.Graph != nil {
-			finding = v.segment(r)
+			finding = d.verifySegment(r)
 		} else {
-			finding = v.do(unordered(&r))
+			finding = d.runAndWait(unordered(&r))
 		}
 		if finding != nil {
 			break
@@ -117,24 +114,24 @@ func (v verifier) run(requests []schedule.Request, uses []schedule.Use) (finding
 	return finding, original.restore()
 }
 
-func (v verifier) do(r schedule.Request) error {
-	q := schedule.Sequence{Stream: v.Default}
+func (d *Dispatcher) runAndWait(r schedule.Request) error {
+	q := schedule.Sequence{Stream: d.Default}
 	return errors.Join(q.Do(r), q.Wait())
 }
 
-func (v verifier) segment(r schedule.Request) error {
+func (d *Dispatcher) verifySegment(r schedule.Request) error {
 	before, err := save(r.Uses)
 	if err != nil {
 		return err
 	}
 	ops := r.Work.Graph.Ops
-	difference, err := v.compare(r, ops, before)
+	difference, err := d.compareRuns(r, ops, before)
 	if err != nil || difference == "" {
 		return err
 	}
 	// The shortest run of ops that differs ends with the one to blame.
 	first := sort.Search(len(ops)-1, func(i int) bool {
-		found, _ := v.compare(r, ops[:i+1], before)
+		found, _ := d.compareRuns(r, ops[:i+1], before)
 		if found != "" {
 			difference = found
 		}
@@ -145,14 +142,14 @@ func (v verifier) segment(r schedule.Request) error {
 		ops[first].Name(), difference)
 }
 
-// compare runs ops both ways from before, and says where the results first differ.
-func (v verifier) compare(r schedule.Request, ops []op.Op, before *image) (string, error) {
+// compareRuns runs ops both ways from before, and says where the results first differ.
+func (d *Dispatcher) compareRuns(r schedule.Request, ops []op.Op, before *image) (string, error) {
 	// The second launch of a graph is the first to run as a native one.
-	optimised, err := v.result(r, &op.Graph{Name: r.Name, Ops: ops, Passes: r.Work.Graph.Passes}, 2, before)
+	optimised, err := d.resultOf(r, &op.Graph{Name: r.Name, Ops: ops, Passes: r.Work.Graph.Passes}, 2, before)
 	if err != nil {
 		return "", err
 	}
-	serial, err := v.result(r, &op.Graph{Name: r.Name, Ops: ops}, 1, before)
+	serial, err := d.resultOf(r, &op.Graph{Name: r.Name, Ops: ops}, 1, before)
 	if err != nil {
 		return "", err
 	}
@@ -168,14 +165,15 @@ func (v verifier) compare(r schedule.Request, ops []op.Op, before *image) (strin
 	return "", nil
 }
 
-// result launches graph in place of r's own, each time from before, and returns what it leaves.
-func (v verifier) result(r schedule.Request, graph *op.Graph, launches int, before *image) (*image, error) {
-	defer v.Executor.Release(graph)
+// resultOf launches graph in place of r's own, each time from before, and returns what it leaves.
+func (d *Dispatcher) resultOf(r schedule.Request, graph *op.Graph, launches int, before *image) (*image, error) {
+	defer d.Executor.Release(graph)
+	launch := schedule.Request{Name: r.Name, Work: op.Work{Graph: graph, Slots: r.Work.Slots}}
 	for range launches {
 		if err := before.restore(); err != nil {
 			return nil, err
 		}
-		if err := v.do(schedule.Request{Name: r.Name, Work: op.Work{Graph: graph, Slots: r.Work.Slots}}); err != nil {
+		if err := d.runAndWait(launch); err != nil {
 			return nil, err
 		}
 	}

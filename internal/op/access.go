@@ -32,7 +32,7 @@ func (o *Op) ArgAccess(i int, sig *Signature) Access {
 	switch {
 	case o.Args[i].ReadOnly:
 		return Read
-	case (o.Kind == CopyOp || o.Kind == FillOp) && i == 0:
+	case o.Kind.IsBuiltIn() && i == 0:
 		return Write
 	case o.Kind != ForOp && o.Kind != LaunchOp:
 		return Read

@@ -39,7 +39,7 @@ type Executor interface {
 	// wait it returns ErrNeedsCompiler rather than run one, and is called again with wait.
 	Prepare(w *Work, wait bool) error
 	// Explain plans a graph, and runs nothing.
-	Explain(g *Graph, b *Slots) (*Explanation, error)
+	Explain(g *Graph, slots *Slots) (*Explanation, error)
 	// Release drops all that is kept for a graph.
 	Release(g *Graph)
 

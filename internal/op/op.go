@@ -11,7 +11,7 @@ import (
 // Kind says what an Op does.
 type Kind uint8
 
-// The kinds of Op, with the Args of each.
+// The kinds of Op, with the Args of each. Their numbers go over the wire, so a new one comes last.
 const (
 	ForOp     Kind = iota + 1 // the kernel's arguments
 	LaunchOp                  // the kernel's arguments
@@ -24,7 +24,11 @@ const (
 )
 
 // IsControlFlow reports whether the op is a loop or a branch.
-func (k Kind) IsControlFlow() bool { return k >= RepeatOp }
+func (k Kind) IsControlFlow() bool { return k == RepeatOp || k == WhileOp || k == IfOp }
+
+// IsBuiltIn reports whether the op's kernel is kernflow's own, so that its first argument
+// is its destination and gives its domain.
+func (k Kind) IsBuiltIn() bool { return k == CopyOp || k == FillOp }
 
 // Op is work that needs nothing but its device.
 type Op struct {
@@ -103,7 +107,7 @@ const (
 	PassScratch                    // temporaries share memory, or stay in registers
 	PassHoist                      // a variable that many kernels use is patched in one place
 
-	AllPasses = PassHoist<<1 - 1
+	AllPasses Passes = 1<<iota - 1
 )
 
 // All yields every op, parents before their bodies.

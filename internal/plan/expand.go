@@ -140,9 +140,7 @@ func (p *planner) expandLaunch(list []*fragment, o *op.Op, args []*op.Value) []*
 }
 
 // isGenerated reports whether o becomes code of a generated kernel.
-func isGenerated(o *op.Op) bool {
-	return o.Kind == op.ForOp || o.Kind == op.FillOp || o.Kind == op.CopyOp
-}
+func isGenerated(o *op.Op) bool { return o.Kind == op.ForOp || o.Kind.IsBuiltIn() }
 
 func bytesAt(r op.Range) *op.Value { return &op.Value{Kind: op.MemoryValue, Type: op.Uint8, Range: r} }
 

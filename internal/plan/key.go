@@ -27,15 +27,15 @@ func NewKeys(ops []op.Op, compiled func(*op.Kernel) *Compiled) Keys {
 
 // Key is equal for Slots that differ only in the values of scalars and in
 // where memory lies, as long as it overlaps in the same way.
-func (k Keys) Key(b *op.Slots) string {
-	if b == nil {
+func (k Keys) Key(slots *op.Slots) string {
+	if slots == nil {
 		return ""
 	}
 	// A buffer is first named by the value at index first, and by users values in all.
 	type sharing struct{ first, users int }
 	shared := map[op.BufferID]sharing{}
-	for i := range slices.Backward(b.Values) {
-		if v := &b.Values[i]; v.Kind == op.MemoryValue {
+	for i := range slices.Backward(slots.Values) {
+		if v := &slots.Values[i]; v.Kind == op.MemoryValue {
 			shared[v.Buffer] = sharing{i, shared[v.Buffer].users + 1}
 		}
 	}
@@ -45,8 +45,8 @@ func (k Keys) Key(b *op.Slots) string {
 			key = binary.AppendVarint(key, x)
 		}
 	}
-	for i := range b.Values {
-		v := &b.Values[i]
+	for i := range slots.Values {
+		v := &slots.Values[i]
 		add(int64(v.Kind), int64(v.Type.Class), int64(v.Type.Size), v.Len)
 		s := shared[v.Buffer]
 		switch {
@@ -54,12 +54,12 @@ func (k Keys) Key(b *op.Slots) string {
 		case k[v.Buffer] || v.Buffer.IsTemp():
 			add(0, int64(v.Buffer), v.Off)
 		case s.users > 1:
-			add(1, int64(s.first), v.Off-b.Values[s.first].Off)
+			add(1, int64(s.first), v.Off-slots.Values[s.first].Off)
 		default:
 			add(2)
 		}
 	}
-	for _, s := range b.Domains {
+	for _, s := range slots.Domains {
 		add(int64(s.Extent), s.Size.X, s.Size.Y, s.Size.Z, s.Threads.X, s.Threads.Y, s.Threads.Z, s.SharedBytes)
 	}
 	return string(key)

@@ -146,8 +146,8 @@ type planner struct {
 }
 
 // Build plans ops that have passed op's Check with these slots.
-func Build(ops []op.Op, b *op.Slots, opts Options) *Plan {
-	p := &planner{Options: opts, slots: b, plan: new(Plan)}
+func Build(ops []op.Op, slots *op.Slots, opts Options) *Plan {
+	p := &planner{Options: opts, slots: slots, plan: new(Plan)}
 	groups := p.fuse(p.expandGraph(ops))
 	groups = p.hoist(groups)
 	p.findLoads(groups, noLoop)

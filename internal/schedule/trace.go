@@ -8,8 +8,8 @@ import (
 	"github.com/kernflow/kernflow/internal/op"
 )
 
-// MaxTraceSpans bounds the memory of a trace.
-const MaxTraceSpans = 1 << 20
+// maxTraceSpans bounds the memory of a trace.
+const maxTraceSpans = 1 << 20
 
 // Trace collects the times of a device's tasks.
 type Trace struct {
@@ -38,14 +38,14 @@ func (tr *Trace) addLocked(t *Task) {
 		if span.Name == "" {
 			span.Name = t.name
 		}
-		tr.full = len(tr.spans) == MaxTraceSpans
+		tr.full = len(tr.spans) == maxTraceSpans
 		if !tr.full {
 			tr.spans = append(tr.spans, TraceSpan{span, t.stream.id, t.onHost()})
 		}
 	}
 }
 
-// ErrTraceFull comes with the first MaxTraceSpans spans of a longer trace.
+// ErrTraceFull comes with the first maxTraceSpans spans of a longer trace.
 var ErrTraceFull = errors.New("kernflow: the trace holds only its first 1,048,576 spans")
 
 // Stop waits for the work submitted so far, and returns its spans.

@@ -47,8 +47,8 @@ type Outcome struct {
 	Trial   []byte
 	Error   string
 	// Transient marks an error that another device or attempt may not have, Crashed
-	// the loss of the device, and Spoiled a process that must make no more runs.
-	Transient, Crashed, Spoiled bool
+	// the loss of the device, and MustExit a process that must make no more runs.
+	Transient, Crashed, MustExit bool
 }
 
 // Process is a child, for one goroutine at a time.

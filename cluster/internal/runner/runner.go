@@ -98,8 +98,8 @@ func failure(err error) Outcome {
 		Error:     strings.TrimPrefix(err.Error(), "kernflow: "),
 		Transient: !jobAtFault || deviceFallsShort,
 		// A kernel that failed as it ran may have written anywhere.
-		Spoiled: !badSource && !badArgument,
-		Crashed: errors.Is(err, kf.ErrDeviceLost),
+		MustExit: !badSource && !badArgument,
+		Crashed:  errors.Is(err, kf.ErrDeviceLost),
 	}
 }
 

@@ -1,7 +1,5 @@
 // Package codegen parses For kernels and writes C, CUDA and OpenCL for any
 // number of them fused into one kernel.
-//
-// It imports packages compile and ir.
 package codegen
 
 import "github.com/kernflow/kernflow/internal/op"

@@ -164,7 +164,7 @@ func (s *box) describe(from *lower.Step) {
 		return
 	case from.Kind == lower.HostOp || from.Kind == lower.RecordOp || from.Kind == lower.AwaitOp:
 		s.kind = hostBox
-	case from.Op.Kind == op.CopyOp || from.Op.Kind == op.FillOp:
+	case from.Op.Kind.IsBuiltIn():
 		s.kind = transferBox
 	case from.Op.Kind == op.RepeatOp:
 		s.kind, s.title = loopBox, fmt.Sprint("repeat ", domain.Size.X)

@@ -23,14 +23,14 @@ var (
 )
 
 // defaultPrograms returns how many random programs the tier has time for. The full
-// number makes seven shapes, so that each pass runs alone on one of them.
+// number makes a shape for each pass to run alone on.
 func defaultPrograms(backend string) uint64 {
 	tier := testenv.CurrentTier()
 	compilesSlowly := backend == "opencl"
 	if tier == testenv.Short || tier == testenv.Default && compilesSlowly {
 		return 16
 	}
-	return 56
+	return *perShape * uint64(len(passes))
 }
 
 var passes = []struct {

@@ -24,7 +24,7 @@ using namespace __kf_absent;
 #define __KF_REPORT(text) ".pushsection .kernflow\n.ascii \"__kf_report " text ";\"\n.popsection"
 #endif
 
-// The values of ir.Class, and of ir.ParamKind.
+// The values of op.Class, and of op.ParamKind.
 enum { __kf_void, __kf_int, __kf_uint, __kf_float, __kf_bfloat, __kf_struct };
 enum { __kf_scalar = 1, __kf_pointer };
 
