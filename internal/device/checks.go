@@ -74,8 +74,9 @@ func (x *Executor) watch(o *op.Op, sig *op.Signature) (watches []watch, err erro
 			return nil, err
 		}
 		zone.Off -= guardBytes
+		mayWrite := writable(o, sig, v.Buffer)
 		add := func(lo, hi int64, meaning string) {
-			writable(o, sig, v.Buffer).Unwritten(guardBytes+lo, guardBytes+hi, func(lo, hi int64) {
+			mayWrite.Unwritten(guardBytes+lo, guardBytes+hi, func(lo, hi int64) {
 				at := driver.Pointer{Base: zone.Base, Off: zone.Off + lo}
 				watches = append(watches, watch{at, make([]byte, hi-lo), meaning + " parameter " + p.Label(i)})
 			})

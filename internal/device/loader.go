@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -166,8 +165,7 @@ func (l *loader) programKernel(k *op.Kernel, wait bool) (*kernel, error) {
 		return found, err
 	}
 	return l.kernels.get(key, func() (*kernel, error) {
-		isTemplate := strings.Contains(k.Name, "<")
-		if !isTemplate {
+		if !toolchain.IsInstance(k.Name) {
 			m, err := l.program(k.Program)
 			if err != nil {
 				return nil, err

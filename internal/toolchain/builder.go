@@ -38,7 +38,7 @@ func (b *Builder) Build(p *op.Program, kernels []string, load func(*Binary) erro
 	id := b.compiler.Identity()
 	cached := !hasSetting(p, op.NoCacheSetting)
 	// One entry serves all kernels but template instances.
-	asked := keyedKernels(p, kernels, isInstance)
+	asked := keyedKernels(p, kernels, IsInstance)
 	var binary *Binary
 	if cached {
 		binary = b.lookUp(keyOf(id, p, asked))
@@ -113,7 +113,8 @@ func (b *Binary) has(kernels []string) bool {
 	})
 }
 
-func isInstance(kernel string) bool { return strings.Contains(kernel, "<") }
+// IsInstance reports whether a kernel's name is that of an instance of a C++ template.
+func IsInstance(kernel string) bool { return strings.Contains(kernel, "<") }
 
 // keyedKernels returns the names that go into a key, in canonical order.
 func keyedKernels(p *op.Program, kernels []string, keyed func(string) bool) []string {
